@@ -1,0 +1,1 @@
+"""turnmeter: a profiler for AI agents' bills."""

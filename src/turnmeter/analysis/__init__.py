@@ -1,0 +1,1 @@
+"""Plain functions of threads and rules, whose results add up."""

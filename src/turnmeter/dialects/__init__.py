@@ -1,0 +1,1 @@
+"""Provider APIs: their usage as disjoint counts, their content as blocks."""

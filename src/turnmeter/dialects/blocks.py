@@ -1,0 +1,68 @@
+"""Turns content into blocks. This is the last place that sees text."""
+
+import re
+from binascii import a2b_base64
+from io import BytesIO
+from typing import Final
+
+from msgspec import Raw, json
+from xxhash import xxh3_64_intdigest as fingerprint
+
+from turnmeter.model import Block, Image, Kind, Trait
+from turnmeter.rules.tokens import measure
+
+_CLOCK: Final = re.compile(
+    rb"\b20\d\d[-/]\d\d[-/]\d\d|\b\d\d?:\d\d(?::\d\d| ?[AaPp][Mm]\b| UTC)|\b1[6-9]\d{8}(?:\d{3})?\b"
+    rb"|\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]* (?:\d\d?,? )?20\d\d"
+)
+_BASE64: Final = re.compile(rb"[A-Za-z0-9+/]{1000}")
+_BASE64_MIN_BYTES: Final = 4000
+_HEADER_CHARACTERS: Final = 1 << 18  # a JPEG's size comes after its metadata
+
+_encode: Final = json.Encoder().encode
+
+
+def content_block(
+    kind: Kind,
+    enters: int,
+    content: object,
+    traits: int = 0,
+    tool: str = "",
+    target: str = "",
+    tool_call_id: str = "",
+) -> Block:
+    """A block for any JSON value, or for `Raw` JSON that was never decoded."""
+    text = memoryview(content) if type(content) is Raw else _encode(content)
+    size, runs, dense = measure(text)
+    if size > _BASE64_MIN_BYTES and _BASE64.match(text, size // 2):
+        traits |= Trait.BASE64
+    if (kind is Kind.SYSTEM or kind is Kind.TOOL_DEFINITION) and _CLOCK.search(text):
+        traits |= Trait.CLOCK
+    return Block(kind, enters, size, runs, dense, fingerprint(text), traits, tool, target, tool_call_id)
+
+
+def image_block(
+    enters: int, data: str, detail: str = "", tool: str = "", target: str = "", tool_call_id: str = ""
+) -> Block:
+    """A block for an image given as base64, a data URL or a link."""
+    block = Block(Kind.IMAGE, enters, tool=tool, target=target, tool_call_id=tool_call_id)
+    block.fingerprint = fingerprint(data.encode())
+    block.image = Image(*_pixel_size(data), detail)
+    return block
+
+
+def _pixel_size(data: str) -> tuple[int, int]:
+    from PIL import Image as Pillow  # slow to import, and most logs have no image
+
+    start = data.find(",", 0, 100) + 1
+    # Pillow opens WebP only when it has the whole file.
+    end = None if data.startswith("UklGR", start) else start + _HEADER_CHARACTERS
+    try:
+        return Pillow.open(BytesIO(a2b_base64(data[start:end])), formats=("PNG", "JPEG", "GIF", "WEBP")).size
+    except (ValueError, OSError, Pillow.DecompressionBombError):
+        return 0, 0
+
+
+def call_key(identity: str, prompt: int) -> int:
+    """A key for `Call.keys` and `Call.seeks`. An id that comes back with another prompt size is no match."""
+    return fingerprint(identity.encode(), prompt)

@@ -1,0 +1,5 @@
+"""The one base error. Only the entry point turns it into a line on stderr and an exit code."""
+
+
+class TurnmeterError(Exception):
+    """Something the user can act on. The message names the cause and, where there is one, the fix."""

@@ -1,0 +1,1 @@
+"""The store that outlives the logs."""

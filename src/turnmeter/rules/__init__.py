@@ -1,0 +1,1 @@
+"""Dated facts about providers: prices, caches, images and tokenizers."""

@@ -1,0 +1,139 @@
+"""One input file, as a reader sees it: plain or compressed, read in bounded memory, with its problems."""
+
+import io
+import os
+from collections.abc import Iterator
+from importlib import import_module
+from typing import IO, Final, TypeVar, cast
+
+from msgspec import DecodeError, json
+
+from turnmeter.errors import TurnmeterError
+from turnmeter.model import Problem
+
+T = TypeVar("T")
+
+HEAD_BYTES: Final = 1 << 16
+CHUNK_BYTES: Final = 1 << 19  # stays in the processor's cache between reading and decoding
+MAX_LINE_BYTES: Final = 128 << 20
+MAX_DOCUMENT_BYTES: Final = 512 << 20
+MAX_EXPANSION: Final = 1000  # logs compress about tenfold, and traffic with its repeats a few hundredfold
+MAX_PROBLEMS: Final = 100
+
+_BOM: Final = b"\xef\xbb\xbf"
+_DECOMPRESSORS: Final = {
+    b"\x1f\x8b": "gzip",
+    b"\x28\xb5\x2f\xfd": "zstandard",
+    b"\xfd7zXZ": "lzma",
+    b"BZh": "bz2",
+}
+_UNDECODABLE: Final = (DecodeError, UnicodeError, RecursionError)
+
+
+class Log:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.problems: list[Problem] = []
+        self.skipped = 0  # counts on past the problems that are kept
+        with open(path, "rb") as file:
+            self.head = file.read(HEAD_BYTES)
+        self._codec = next((name for magic, name in _DECOMPRESSORS.items() if self.head.startswith(magic)), "")
+        if self._codec:
+            with self.open() as file:
+                self.head = file.read(HEAD_BYTES)
+        self._start = len(_BOM) if self.head.startswith(_BOM) else 0
+        self.head = self.head[self._start :]
+
+    def open(self) -> IO[bytes]:
+        """The file's bytes, decompressed."""
+        if not self._codec:
+            return open(self.path, "rb")
+        return io.BufferedReader(cast(io.RawIOBase, import_module(self._codec).open(self.path, "rb")))
+
+    def report(self, line: int, reason: object) -> None:
+        """Notes input that was left out. The reason must not quote content."""
+        self.skipped += 1
+        if len(self.problems) < MAX_PROBLEMS:
+            self.problems.append(Problem(self.path, line, str(reason)))
+
+    def content(self) -> bytes:
+        """The whole file, for formats that are one document."""
+        with self.open() as file:
+            content = file.read(MAX_DOCUMENT_BYTES + 1)
+        if len(content) > MAX_DOCUMENT_BYTES:
+            raise TurnmeterError(f"a single document may have at most {MAX_DOCUMENT_BYTES >> 20} MB")
+        return content[self._start :]
+
+    def records(self, decoder: json.Decoder[T]) -> Iterator[T]:
+        """Each JSON line. A bad line is reported and costs nothing else."""
+        for batch in self.batches(decoder):
+            yield from batch
+
+    def batches(self, decoder: json.Decoder[T]) -> Iterator[list[T]]:
+        """The same records in lists, which spares a hot loop one generator step a line."""
+        lines = _LineCounter(self)
+        for offset, chunk in self._chunks(lines):
+            try:
+                batch = decoder.decode_lines(chunk)
+            except _UNDECODABLE:
+                batch = [record for _, record in self._salvage(decoder, chunk, lines.number_at(offset))]
+            yield batch
+
+    def numbered(self, decoder: json.Decoder[T]) -> Iterator[tuple[int, T]]:
+        """Each JSON line with its number, for readers that find faults of their own."""
+        lines = _LineCounter(self)
+        for offset, chunk in self._chunks(lines):
+            yield from self._salvage(decoder, chunk, lines.number_at(offset))
+
+    def _salvage(self, decoder: json.Decoder[T], chunk: bytes, first: int) -> Iterator[tuple[int, T]]:
+        for number, line in enumerate(chunk.split(b"\n"), first):
+            if line and not line.isspace():
+                try:
+                    record = decoder.decode(line)
+                except _UNDECODABLE as error:
+                    self.report(number, error)
+                else:
+                    yield number, record
+
+    def _chunks(self, lines: "_LineCounter") -> Iterator[tuple[int, bytes]]:
+        """Runs of whole lines, each with its offset."""
+        limit = max(os.path.getsize(self.path) * MAX_EXPANSION, MAX_LINE_BYTES)
+        with self.open() as file:
+            offset = len(file.read(self._start))
+            while chunk := file.read(CHUNK_BYTES):
+                rest = b"" if chunk.endswith(b"\n") else file.readline(MAX_LINE_BYTES)
+                length = len(chunk) + len(rest)
+                if len(rest) == MAX_LINE_BYTES:
+                    chunk = chunk[: chunk.rfind(b"\n") + 1]
+                    number = lines.number_at(offset) + chunk.count(b"\n")
+                    self.report(number, f"the line is longer than {MAX_LINE_BYTES >> 20} MB")
+                    while rest and not rest.endswith(b"\n") and offset + length <= limit:
+                        rest = file.readline(CHUNK_BYTES)
+                        length += len(rest)
+                    rest = b""
+                yield offset, chunk + rest
+                offset += length
+                if self._codec and offset > limit:
+                    raise TurnmeterError(f"it expands more than {MAX_EXPANSION} times; decompress it first")
+
+
+class _LineCounter:
+    """Counts lines only when a number is needed, and never the same bytes twice."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._offset = 0
+        self._number = 1
+        self._file: IO[bytes] | None = None
+
+    def number_at(self, offset: int) -> int:
+        while self._offset < offset:
+            self._file = self._file or self._log.open()
+            data = self._file.read(min(CHUNK_BYTES, offset - self._offset))
+            self._number += data.count(b"\n")
+            self._offset += len(data) or offset
+        return self._number
+
+    def __del__(self) -> None:
+        if self._file:
+            self._file.close()
