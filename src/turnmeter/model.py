@@ -19,7 +19,7 @@ def dollars(amount: Money | float) -> float:
     return amount / DOLLAR
 
 
-class Record(Struct, array_like=True, omit_defaults=True, gc=False):
+class Record(Struct, array_like=True, gc=False):
     """Compact on disk, and free of reference cycles."""
 
 

@@ -26,10 +26,10 @@ class Source(NamedTuple):
     module: str
     title: str
     cannot_show: str
-    # Folders that are searched without being asked: `~/…`, or `$VARIABLE|fallback/…` where a variable
-    # moves the root. `$APP_DATA` is the platform's folder for applications' settings.
+    # Folders that are searched without being asked. In `{VARIABLE:~/.tool}/logs` the variable replaces
+    # the default after the colon. `{APP_DATA}` is the platform's folder for applications' settings.
     places: tuple[str, ...] = ()
-    names: tuple[str, ...] = ("*.jsonl",)  # the files to open there
+    names: tuple[str, ...] = ("*.jsonl",)  # patterns for the paths to open there; * also matches /
     # Files whose change also changes what is read: a suffix, or `./name` and `../name`.
     companions: tuple[str, ...] = ()
     version: int = 1  # raise it when the reader learns more, so that surviving logs are read again
@@ -45,9 +45,9 @@ SOURCES: Final = (
         "Claude Code",
         "title and web-search calls; before 2.1.300 also the system prompt, tools and compaction calls",
         places=(
-            "$CLAUDE_CONFIG_DIR|~/.claude/projects",
+            "{CLAUDE_CONFIG_DIR:~/.claude}/projects",
             "~/.config/claude/projects",
-            "$APP_DATA/Claude/local-agent-mode-sessions",
+            "{APP_DATA}/Claude/local-agent-mode-sessions",
         ),
         names=("*.jsonl", "*.jsonl.record"),
     ),
@@ -55,7 +55,53 @@ SOURCES: Final = (
         "codex",
         "Codex",
         "before 0.154, compaction calls and built-in tool definitions",
-        places=("$CODEX_HOME|~/.codex/sessions", "$CODEX_HOME|~/.codex/archived_sessions"),
+        places=("{CODEX_HOME:~/.codex}/sessions", "{CODEX_HOME:~/.codex}/archived_sessions"),
         names=("*.jsonl", "*.jsonl.zst"),
     ),
+    Source(
+        "gemini_cli",
+        "Gemini CLI",
+        "the system prompt, tools, and routing and summary calls",
+        places=("{GEMINI_CLI_HOME:~}/.gemini/tmp",),
+        names=("*/chats/*.json", "*/chats/*.jsonl"),
+    ),
+    Source(
+        "opencode",
+        "OpenCode",
+        "the system prompt, tools and title calls",
+        places=("{XDG_DATA_HOME:~/.local/share}/opencode",),
+        names=("*/opencode*.db",),
+        companions=("-wal",),
+    ),
+    Source(
+        "pi",
+        "pi",
+        "the system prompt, tools and compaction calls",
+        places=("{PI_CODING_AGENT_DIR:~/.pi/agent}/sessions", "{PI_CODING_AGENT_SESSION_DIR}"),
+    ),
+    Source(
+        "copilot",
+        "Copilot CLI",
+        "input and cache counts for each call; they come as totals when a session ends",
+        places=("~/.copilot/session-state",),
+        names=("*/events.jsonl",),
+    ),
+    Source(
+        "cline",
+        "Cline and Roo",
+        "the system prompt and tools; older tasks name no model",
+        places=(
+            "{APP_DATA}/Code/User/globalStorage/saoudrizwan.claude-dev/tasks",
+            "{APP_DATA}/Code/User/globalStorage/rooveterinaryinc.roo-cline/tasks",
+        ),
+        names=("*/ui_messages.json",),
+        companions=("./api_conversation_history.json", "./task_metadata.json"),
+    ),
+    Source("harbor", "Harbor (ATIF)", "tool definitions", companions=("../result.json",)),
+    Source("mini_swe_agent", "mini-swe-agent", "cache writes", companions=("./report.json",)),
+    Source("inspect_ai", "Inspect", "cache markers"),
+    Source("traffic", "Recorded API traffic", "projects and sessions; text that the server holds"),
+    Source("bedrock_logs", "Bedrock invocation logs", "bodies that were too large to log inline"),
+    Source("otel", "OpenTelemetry", "content, unless the emitter records it"),
+    Source("sheet", "CSV or XLSX sheet", "content"),
 )
