@@ -5,14 +5,17 @@ any other change needs a new format version and a migration.
 """
 
 from enum import IntEnum, StrEnum
-from typing import Final, TypeAlias
+from typing import Annotated, Final, TypeAlias
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 Money: TypeAlias = int
 """Picodollars. A price in dollars per million tokens is a whole number of them per token."""
 
 DOLLAR: Final = 10**12
+
+Count: TypeAlias = Annotated[int, Meta(ge=0, le=10**12)]
+"""A token count in a source. Decoding refuses one that no provider could have sent."""
 
 
 def dollars(amount: Money | float) -> float:
@@ -55,6 +58,7 @@ class Trait:
     READS: Final = 16  # the call or result of a tool that reads its target
     EDITS: Final = 32  # the call or result of a tool that changes its target
     GENERATED: Final = 64  # part of the previous call's output, so that call's usage measures it
+    OF_TOOL: Final = POLLING | READS | EDITS  # what a result shares with its call
 
 
 class Image(Record, frozen=True):

@@ -37,7 +37,9 @@ _TRAITS: Final = {
 }
 
 # One shell word. Possessive, so that an unclosed quote fails at once instead of exposing part of a value.
-_WORD: Final = r"""(?:[^\s;&|"'`\\()]++|"(?:[^"\\]|\\.)*+"|'[^']*+'|`[^`]*+`|\\.|\((?:[^()]|\([^()]*+\))*+\))"""
+_WORD: Final = (
+    r"""(?:[^\s;&|"'`\\()]++|"(?:[^"\\]|\\.)*+"|'[^']*+'|`[^`]*+`|\\.|\((?:[^()]|\([^()]*+\))*+\))"""
+)
 _PROGRAM: Final = re.compile(
     rf"""(?:[\s;&|(]++ | \\\n | \#[^\n]*+
           | [A-Za-z_]\w*+={_WORD}*+

@@ -37,7 +37,9 @@ class Log:
         self.skipped = 0  # counts on past the problems that are kept
         with open(path, "rb") as file:
             self.head = file.read(HEAD_BYTES)
-        self._codec = next((name for magic, name in _DECOMPRESSORS.items() if self.head.startswith(magic)), "")
+        self._codec = next(
+            (name for magic, name in _DECOMPRESSORS.items() if self.head.startswith(magic)), ""
+        )
         if self._codec:
             with self.open() as file:
                 self.head = file.read(HEAD_BYTES)

@@ -1,0 +1,210 @@
+"""One Claude Code conversation, main or subagent, folded line by line into a thread."""
+
+import re
+from datetime import datetime
+from typing import Final
+
+from msgspec import Raw
+
+from turnmeter.dialects.anthropic_usage import Usage, calls_of, with_modifiers
+from turnmeter.dialects.blocks import call_key
+from turnmeter.model import Block, Call, Flag, Kind, Meter, Setup, Thread
+from turnmeter.sources.builder import ThreadBuilder
+from turnmeter.sources.claude_code import content
+from turnmeter.sources.claude_code.lines import Attachment, Line, Message, ModelCall
+
+_PLATFORMS: Final = {"msg_bdrk_": "bedrock", "msg_vrtx_": "vertex"}
+_SHORTEST_REAL_ID: Final = 20
+_SEARCH_COUNT: Final = re.compile(rb'"searchCount": ?(\d{1,6})')
+_STATUS: Final = re.compile(rb'"status": ?(\d{3})')
+_WORD: Final = re.compile(rb"\w+")
+
+
+class Conversation:
+    def __init__(self, thread: Thread) -> None:
+        self.builder = ThreadBuilder(thread)
+        self._replies: dict[str, tuple[int, int]] = {}  # by message id: its index in calls, its prompt size
+        self._reused_ids: set[str] = set()
+        self._lines_seen: set[str | None] = set()
+        self._prompts: dict[str, int] = {}  # where in the history each prompt stands, by its parent line
+        self._setups: dict[tuple[object, ...], Setup] = {}
+        self._setup = Setup(provider="anthropic")
+        self._shapes: dict[str | None, list[Block]] = {}
+        self._shape: str | None = None
+        self._asked_at: datetime | None = None
+        self._side_model = ""
+
+    def read(self, line: Line) -> None:
+        kind, message = line.type, line.message
+        if type(message) is Message:
+            # A repeated line may bring better usage, but never new content.
+            is_new = line.uuid not in self._lines_seen or not line.uuid
+            self._lines_seen.add(line.uuid)
+            if kind == "assistant" and message.model != "<synthetic>":
+                self._read_usage(line, message)
+                if is_new and type(message.content) is list:
+                    content.add_answer(self.builder, message.content)
+            elif kind == "user" and is_new and message.content:
+                self._read_user(line, message)
+        elif line.attachment:
+            self._read_attachment(line, line.attachment)
+        elif kind == "system":
+            self._read_event(line)
+        elif line.shape:
+            self._shapes[line.shape_hash] = content.prefix_of(line.shape)
+        elif kind == "api-request":
+            self._read_request(line)
+        elif kind == "cost-state":  # written when the client exits
+            self.builder.next_flags |= Flag.RESUMED
+
+    def finish(self) -> Thread:
+        for call in self.builder.calls if self._reused_ids else ():
+            if call.id in self._reused_ids:
+                call.keys = call.seeks = call.keys[1:]
+        return self.builder.finish()
+
+    def _read_usage(self, line: Line, message: Message) -> None:
+        """A reply is written a block a line, and each line repeats the usage as it then stood."""
+        usage, calls = message.usage, self.builder.calls
+        if usage is None:
+            return
+        time = line.timestamp.timestamp() if line.timestamp else None
+        identity, prompt = message.id or line.request_id or line.uuid or "", usage.prompt
+        index, known_prompt = self._replies.get(identity, (-1, 0))
+        if index >= 0 and not self._continues(calls[index], known_prompt, line, usage):
+            self._reused_ids.add(identity)
+            index = -1
+        if index < 0:
+            *parts, call = self._calls_of(line, message, usage, time)
+            call.start = self._asked_at.timestamp() if self._asked_at else None
+            index = len(calls)
+            self.builder.add_call(call)
+            calls += parts
+        else:
+            call = calls[index]
+            if prompt != known_prompt or (message.stop_reason and call.flags & Flag.OUTPUT_AT_LEAST):
+                call = self._revise(index, self._calls_of(line, message, usage, call.time))
+            elif not usage.iterations or len(usage.iterations) == 1:
+                call.output = max(call.output, usage.output_tokens or 0)
+        call.end = time
+        self._replies[identity] = index, prompt
+
+    def _continues(self, call: Call, known_prompt: int, line: Line, usage: Usage) -> bool:
+        """Whether a line belongs to the earlier reply with its id. Some relays give every reply one id."""
+        if usage.prompt == known_prompt:
+            return call.id not in self._reused_ids or call is self.builder.calls[-1]
+        # The final usage of a reply has more input than the first when the server ran tools.
+        unfinished = bool(call.flags & Flag.OUTPUT_AT_LEAST)
+        return unfinished and (not known_prompt or line.request_id == call.request_id != "")
+
+    def _revise(self, index: int, revised: list[Call]) -> Call:
+        calls = self.builder.calls
+        earlier, call = calls[index], revised.pop()
+        call.flags |= earlier.flags & (Flag.NEW_PROMPT | Flag.RESUMED)
+        call.start = earlier.start
+        if not revised:
+            call.output = max(call.output, earlier.output)
+        if not call.miss_reason:
+            call.miss_reason, call.missed_tokens = earlier.miss_reason, earlier.missed_tokens
+        calls[index] = call
+        known = {part.keys for part in calls[index:]} if revised else set()
+        calls += [part for part in revised if part.keys not in known]
+        return call
+
+    def _calls_of(self, line: Line, message: Message, usage: Usage, time: float | None) -> list[Call]:
+        message_id, request_id = message.id or "", line.request_id or ""
+        calls = calls_of(usage, time, self._setup_of(line, message.model or "", message_id, usage))
+        call = calls[-1]
+        call.id, call.request_id, call.skill = message_id, request_id, line.attribution_skill or ""
+        if not message.stop_reason:
+            call.flags |= Flag.OUTPUT_AT_LEAST
+        if message.diagnostics and (miss := message.diagnostics.cache_miss_reason):
+            call.miss_reason, call.missed_tokens = miss.type, miss.cache_missed_input_tokens
+        # Copies keep a line's uuid and time even where they lose both ids.
+        own_line, prompt = f"{line.uuid}{line.timestamp}" if line.uuid or time else "", usage.prompt
+        names = [message_id, request_id, own_line or f"{self.builder.thread.id}{len(self.builder.calls)}"]
+        call.keys = tuple([call_key(name, prompt) for name in names if name])
+        call.seeks = call.keys[:1]
+        if not request_id and 0 < len(message_id) < _SHORTEST_REAL_ID:
+            call.keys = (call_key(f"{message_id}{time}", prompt), *call.keys[1:])
+            call.seeks = call.keys
+        for number, part in enumerate(calls[:-1]):
+            part.keys = part.seeks = (call_key(f"{call.keys[-1]}/{number}", part.prompt),)
+        return calls
+
+    def _setup_of(self, line: Line, model: str, message_id: str, usage: Usage) -> Setup:
+        key = (model, line.version, line.git_branch, line.effort, usage.speed, usage.service_tier)
+        setup = self._setups.get(key := (*key, usage.inference_geo, message_id[4:9] in ("bdrk_", "vrtx_")))
+        if setup is None:
+            platform = _PLATFORMS.get(message_id[:9], "")
+            effort = str(line.effort or "")
+            setup = Setup(model, "anthropic", platform, line.version or "", line.git_branch or "", effort)
+            setup = self._setups[key] = with_modifiers(setup, usage)
+        self._setup = setup
+        return setup
+
+    def _read_user(self, line: Line, message: Message) -> None:
+        builder, before = self.builder, len(self.builder.history)
+        self._asked_at = line.timestamp
+        content.add_user_content(builder, line, message.content or "")
+        if before == len(builder.history):
+            return
+        block = builder.history[-1]
+        if block.kind is Kind.PROMPT and line.parent_uuid:
+            # A second prompt under the same parent replaces the first and all that followed it.
+            builder.rewind(self._prompts.get(line.parent_uuid, before), before)
+            self._prompts[line.parent_uuid] = before
+        elif block.tool == "WebSearch" and block.kind is Kind.TOOL_RESULT:
+            self._add_search_fee(line, builder.tool_call(block.tool_call_id))
+
+    def _add_search_fee(self, line: Line, asked: Block) -> None:
+        """The search runs in a call that is not logged; only its count comes back."""
+        found = _SEARCH_COUNT.search(line.tool_use_result)
+        if found and not (asked.enters and self.builder.calls[asked.enters - 1].meters):
+            call = self._add_side_call(line, "web search", asked.tool_call_id, [Call(None, self._setup)])
+            call.flags, call.meters = Flag.PART, {Meter.WEB_SEARCH: int(found[1])}
+
+    def _read_attachment(self, line: Line, attachment: Attachment) -> None:
+        if attachment.hook_name == "SessionStart:resume":
+            self.builder.next_flags |= Flag.RESUMED
+        if type(attachment.sent) is ModelCall:
+            self._side_model = attachment.sent.model
+        elif attachment.came and (usage := attachment.came.usage):
+            request_id = attachment.came.request_id or ""
+            calls = calls_of(usage, None, self._setup_of(line, self._side_model, "", usage))
+            purpose = _first_word(attachment.source).replace("compact", "compaction") or "side call"
+            self._add_side_call(line, purpose, request_id, calls).request_id = request_id
+        else:
+            content.add_attachment(self.builder, attachment, line.rendered)
+
+    def _read_event(self, line: Line) -> None:
+        if line.subtype == "compact_boundary":
+            facts = line.compact_metadata
+            seconds = facts.duration_ms / 1000 if facts and facts.duration_ms else None
+            self.builder.compact(facts.trigger if facts else "", facts and facts.pre_tokens, seconds)
+            self.builder.add_unseen(Kind.HISTORY)
+        elif line.subtype == "api_error":
+            status = _STATUS.search(line.error)
+            failure = Call(
+                None, self._setup, flags=Flag.PART, error=status[1].decode() if status else "error"
+            )
+            self._add_side_call(line, "retry", "", [failure])
+
+    def _read_request(self, line: Line) -> None:
+        self._asked_at = line.timestamp
+        if line.shape_hash != self._shape and line.shape_hash in self._shapes:
+            self._shape = line.shape_hash
+            self.builder.set_prefix(self._shapes[line.shape_hash])
+
+    def _add_side_call(self, line: Line, purpose: str, identity: str, calls: list[Call]) -> Call:
+        for call in calls:
+            call.time = line.timestamp.timestamp() if line.timestamp else None
+            call.purpose = purpose
+            call.keys = call.seeks = (call_key(identity or f"{line.uuid}{line.timestamp}", call.prompt),)
+            self.builder.add_call(call)
+        return calls[-1]
+
+
+def _first_word(text: Raw) -> str:
+    found = _WORD.search(text)
+    return found[0].decode() if found else ""

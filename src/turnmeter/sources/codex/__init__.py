@@ -1,0 +1,207 @@
+"""Codex's rollouts: one thread a file, with usage in events that follow each answer."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Final
+
+from msgspec.structs import replace
+
+from turnmeter.dialects.blocks import call_key, content_block
+from turnmeter.model import Block, Call, Depth, Flag, Kind, Quota, Setup, Thread
+from turnmeter.sources.builder import ThreadBuilder
+from turnmeter.sources.codex import content
+from turnmeter.sources.codex.lines import LINES, Info, Part, Payload, RateLimits, Usage
+from turnmeter.sources.log import Log
+
+_MARKS: Final = re.compile(rb'"type": ?"(?:session_meta|turn_context|response_item|event_msg)"')
+_REPLAY_SECONDS: Final = 1.0  # no model answers this soon after a fork
+
+
+def recognises(log: Log) -> bool:
+    return b'"payload"' in log.head and bool(_MARKS.search(log.head))
+
+
+def read(log: Log) -> Iterator[Thread]:
+    rollout = _Rollout(Path(log.path).name.partition(".")[0])
+    for line in log.records(LINES):
+        if line.payload:
+            rollout.read(line.type, line.payload, line.timestamp.timestamp() if line.timestamp else None)
+    if rollout.builder.calls:
+        yield rollout.builder.finish()
+
+
+class _Rollout:
+    def __init__(self, name: str) -> None:
+        self.thread = Thread(name, "codex", name, Depth.LOG)
+        self.builder = ThreadBuilder(self.thread)
+        self._setup = Setup(provider="openai")
+        self._ancestors: list[str] = []
+        self._system: list[Block] = []
+        self._has_header = False
+        self._running_total: Usage | None = None
+        self._recorded: Usage | None = None  # of the latest record, until its token_count repeats it
+        self._response_ids: set[str] = set()
+        self._answer_from: int | None = None
+        self._asked_at: float | None = None
+
+    def read(self, kind: str, payload: Payload, time: float | None) -> None:
+        self.thread.started = self.thread.started or time
+        if kind == "response_item":
+            self._read_item(payload, time)
+        elif payload.type == "token_count":
+            self._read_count(payload.info, payload.rate_limits, time)
+        elif kind == "token_usage_record":
+            self._read_record(payload, time)
+        elif kind == "turn_context":
+            self._change_setup(model=payload.model, effort=payload.effort, tier=payload.service_tier)
+        elif applied := payload.thread_settings:
+            tier = applied.service_tier or "default"
+            self._change_setup(model=applied.model, effort=applied.reasoning_effort, tier=tier)
+        elif payload.type == "task_started":
+            self._answer_from = None  # an interrupted answer has no usage to wait for
+        elif kind == "compacted":
+            self._read_compaction(payload, time)
+        elif kind == "session_meta":
+            self._read_header(payload)
+
+    def _change_setup(self, **changes: Any) -> None:
+        changes = {name: "" if value == "default" else value for name, value in changes.items() if value}
+        self._setup = replace(self._setup, **changes)
+
+    def _read_header(self, meta: Payload) -> None:
+        thread = self.thread
+        if self._has_header:  # a fork replays its ancestors' headers
+            if meta.id and meta.id not in (thread.id, *self._ancestors):
+                self._ancestors.append(meta.id)
+            return
+        self._has_header = True
+        subagent = meta.source.get("subagent") if isinstance(meta.source, dict) else None
+        spawn = subagent.get("thread_spawn") if isinstance(subagent, dict) else None
+        spawn = spawn if isinstance(spawn, dict) else {}
+        spawner = str(meta.parent_thread_id or spawn.get("parent_thread_id") or "")
+        thread.id, thread.project = meta.id or thread.id, meta.cwd or ""
+        thread.parent = spawner or meta.forked_from_id or ""
+        thread.session = (meta.session_id or spawner or thread.id) if subagent else thread.id
+        if subagent:
+            thread.subagent = (
+                subagent if isinstance(subagent, str) else str(spawn.get("agent_role") or "subagent")
+            )
+        self._ancestors = [name for name in dict.fromkeys((meta.forked_from_id, spawner)) if name]
+        platform = meta.model_provider if meta.model_provider in ("azure", "openrouter") else ""
+        self._change_setup(version=meta.cli_version, branch=meta.git and meta.git.branch, platform=platform)
+        if instructions := meta.base_instructions:
+            text = instructions.text if isinstance(instructions, Part) else instructions
+            self._system = [content_block(Kind.SYSTEM, 0, text)]
+        self._set_tools(meta.dynamic_tools or [])
+        if len(meta.history_base) > len(b"null"):
+            self.builder.add_unseen(Kind.HISTORY)
+
+    def _set_tools(self, tools: list[dict[str, Any]]) -> None:
+        self.builder.set_prefix([*content.tool_definitions(tools), *self._system])
+
+    def _read_item(self, item: Payload, time: float | None) -> None:
+        if self._answer_from is None:
+            if content.is_answer(item):
+                self._answer_from = len(self.builder.history)
+            else:
+                self._asked_at = time
+        self._add_item(item)
+
+    def _add_item(self, item: Payload) -> None:
+        if item.type == "additional_tools":
+            self._set_tools(item.tools or [])
+        else:
+            content.add_item(self.builder, item, self._system[0].fingerprint if self._system else -1)
+
+    def _read_record(self, record: Payload, time: float | None) -> None:
+        if not record.usage or record.response_id in self._response_ids:
+            return
+        self._change_setup(model=record.model)
+        call = self._add_call(record.usage, time)
+        self._recorded = record.usage
+        if record.response_id:
+            self._response_ids.add(record.response_id)
+            call.id = record.response_id
+        call.seeks = (call_key(call.id or f"{self.thread.id}{time}", call.prompt),)
+        call.keys += call.seeks
+
+    def _read_count(self, info: Info | None, limits: RateLimits | None, time: float | None) -> None:
+        """Only an event that advances the running total is a call, and a record may have told of it."""
+        calls = self.builder.calls
+        if info and info.model_context_window and info.model_context_window != self._setup.window:
+            self._change_setup(window=info.model_context_window)
+        if info and info.total_token_usage != self._running_total:
+            usage = info.last_token_usage or _advance(self._running_total, info.total_token_usage)
+            self._running_total = total = info.total_token_usage
+            if usage.input_tokens or usage.output_tokens:
+                call = calls[-1] if usage == self._recorded else self._add_call(usage, time)
+                call.setup = replace(call.setup, window=self._setup.window)
+                self._key_by_counts(call, f"{total and total.input_tokens}:{total and total.output_tokens}")
+                self._recorded = None
+        if limits and calls:
+            calls[-1].quotas = tuple(_quotas(limits, time)) or calls[-1].quotas
+
+    def _key_by_counts(self, call: Call, running_total: str) -> None:
+        """A replayed call has no id and a new time, but the counts it had in an ancestor."""
+        own, *inherited = [
+            call_key(f"{thread}:{running_total}:{call.output}", call.prompt)
+            for thread in (self.thread.id, *self._ancestors)
+        ]
+        call.keys += (own,)
+        if not call.id:
+            call.seeks = (own, *inherited)
+            # What is surely replayed also stands in for an ancestor whose own log is gone.
+            if call.time and self.thread.started and call.time - self.thread.started < _REPLAY_SECONDS:
+                call.keys += tuple(inherited)
+
+    def _add_call(self, usage: Usage, time: float | None) -> Call:
+        read, written = usage.cached_input_tokens, usage.cache_write_input_tokens
+        # More cached than input can only mean that the input leaves the cache out.
+        fresh = usage.input_tokens - (read + written if read + written <= usage.input_tokens else 0)
+        call = Call(
+            time, self._setup, fresh, written, read, usage.output_tokens, start=self._asked_at, end=time
+        )
+        call.reasoning = usage.reasoning_output_tokens
+        call.keys = (call_key(f"{self.thread.id}:{read}:{call.output}", call.prompt),)
+        self.builder.add_call(call, self._answer_from)
+        self._answer_from, self._asked_at = None, time
+        return call
+
+    def _read_compaction(self, compacted: Payload, time: float | None) -> None:
+        builder, record = self.builder, compacted.latest_token_usage_record
+        last = builder.calls[-1] if builder.calls else None
+        summarised_by = compacted.compaction_response_id or (record and record.response_id)
+        if last and last.id and last.id == summarised_by:
+            last.purpose = "compaction"
+        seconds = time - self._asked_at if time and self._asked_at else None
+        if last and last.purpose and last.start and time:
+            seconds = time - last.start
+        builder.compact("", last and last.prompt, seconds if seconds and seconds > _REPLAY_SECONDS else None)
+        flags, kept_from = builder.next_flags, len(builder.history)
+        for item in compacted.replacement_history or ():
+            self._add_item(item)
+        if not compacted.replacement_history:
+            builder.add(Kind.SUMMARY, compacted.message)
+        elif len(compacted.message) > len(b'""') and len(builder.history) > kept_from:
+            builder.history[-1].kind = Kind.SUMMARY  # it stands last, as a user message
+        builder.next_flags = builder.next_flags & ~Flag.NEW_PROMPT | flags
+        self._answer_from = None
+
+
+def _advance(before: Usage | None, after: Usage | None) -> Usage:
+    before, after = before or Usage(), after or Usage()
+    names = ("input_tokens", "cached_input_tokens", "cache_write_input_tokens", "output_tokens")
+    return Usage(*(max(0, getattr(after, name) - getattr(before, name)) for name in names))
+
+
+def _quotas(limits: RateLimits, time: float | None) -> Iterator[Quota]:
+    for window in (limits.primary, limits.secondary):
+        if window and window.used_percent is not None and window.window_minutes:
+            resets_at = (
+                window.resets_at.timestamp() if isinstance(window.resets_at, datetime) else window.resets_at
+            )
+            if resets_at is None and time and window.resets_in_seconds is not None:
+                resets_at = time + window.resets_in_seconds
+            yield Quota(limits.limit_id or "codex", window.window_minutes, window.used_percent, resets_at)
