@@ -1,0 +1,97 @@
+"""Recorded API traffic: one JSON object a line, with `url`, `time`, `status`, `request` and `response`."""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from json import loads
+from typing import Final
+
+from msgspec import Raw, Struct, json
+
+from turnmeter.dialects.exchange import Exchange, exchange_of
+from turnmeter.dialects.wire import MALFORMED
+from turnmeter.model import Thread
+from turnmeter.sources.log import MAX_LINE_BYTES, Log
+from turnmeter.sources.threader import threads_of
+
+_NULL: Final = Raw(b"null")
+_LINES_TRIED: Final = 5
+_LATEST_SECONDS: Final = 1e11  # a larger number counts milliseconds
+
+
+class _Line(Struct, gc=False):
+    url: str
+    response: Raw = _NULL
+    request: Raw = _NULL
+    time: str | float | None = None
+    status: int | None = None
+    source: str | None = None
+    seq: int | str | None = None
+
+
+_LINE: Final = json.Decoder(_Line, strict=False)
+
+
+def recognises(log: Log) -> bool:
+    if not re.search(rb'"(request|response)"\s*:', log.head):
+        return False
+    # A body can be longer than the head, with the other keys after it.
+    with log.open() as file:
+        lines = [file.readline(MAX_LINE_BYTES) for _ in range(_LINES_TRIED)]
+    return any(map(_is_exchange, lines))
+
+
+def _is_exchange(line: bytes) -> bool:
+    try:
+        found = _LINE.decode(line.removeprefix(BOM_UTF8))
+    except MALFORMED:
+        return False
+    return found.request != _NULL or found.response != _NULL
+
+
+def read(log: Log) -> Iterable[Thread]:
+    return threads_of(_exchanges(log))
+
+
+def _exchanges(log: Log) -> Iterator[Exchange]:
+    for number, line in log.numbered(_LINE):
+        try:
+            time = seconds_of(line.time)
+        except (ValueError, OverflowError):
+            log.report(number, "its time is not a date, so the call is counted without one")
+            time = None
+        status = line.status or 200
+        exchange = exchange_of(line.url, status, body_of(line.request), body_of(line.response), time=time)
+        if exchange:
+            exchange.source = line.source or ""
+            if line.seq is not None:
+                exchange.identity = f"{exchange.source}#{line.seq}"
+            if exchange.problem:
+                log.report(number, exchange.problem)
+            yield exchange
+
+
+def body_of(value: Raw) -> Raw | str:
+    """A body is recorded as JSON, or as a string that holds its text."""
+    if bytes(memoryview(value)[:1]) != b'"':
+        return value
+    try:
+        return json.decode(value, type=str)
+    except MALFORMED:  # half of a surrogate pair, as JavaScript leaves when it cuts a string
+        return str(loads(bytes(value).decode(errors="replace"))).encode(errors="replace").decode()
+
+
+def seconds_of(time: str | float | None) -> float | None:
+    """From ISO 8601, an HTTP date or a Unix time. A date that names no zone is in UTC."""
+    if not time:
+        return None
+    if isinstance(time, str):
+        moment = datetime.fromisoformat(time) if time[0].isdigit() else parsedate_to_datetime(time)
+        time = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    elif time > _LATEST_SECONDS:
+        time /= 1000
+    if not 0 <= time < _LATEST_SECONDS:
+        raise ValueError("no call was made then")
+    return time
