@@ -125,6 +125,7 @@ class Flag:
     PART: Final = 64  # a pass, fee or noted retry of a neighbouring call: billed, but not counted as one
     SENT_TWICE: Final = 128  # the same body was already sent and billed
     RESUMED: Final = 256  # the first call after the client was started again
+    SUMMED: Final = 512  # the counts add up several requests, so they show no prompt's size
 
 
 class Meter(StrEnum):
@@ -201,6 +202,11 @@ class Call(Record):
     @property
     def prompt(self) -> int:
         return self.input + self.cache_write + self.cache_read
+
+    @property
+    def rated_prompt(self) -> int:
+        """The prompt size that picks a long-prompt price."""
+        return 0 if self.flags & Flag.SUMMED else self.input + self.cache_write + self.cache_read
 
     @property
     def is_step(self) -> bool:

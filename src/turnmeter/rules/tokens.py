@@ -3,12 +3,12 @@
 An estimate only ever splits growth that the provider measured. `bench/estimator.py` fits and scores it.
 """
 
-import re
 import string
 from functools import cache
 from typing import Final, NamedTuple
 
 from turnmeter.model import Block
+from turnmeter.rules.models import claude_version
 
 SAMPLE_BYTES: Final = 768
 
@@ -62,12 +62,11 @@ CLAUDE: Final = Tokenizer("claude", 12, 0.15, 0.2, 0.2)
 CLAUDE_4_7: Final = Tokenizer("claude-4.7", 12, 0.2, 0.26, 0.26)
 O200K: Final = Tokenizer("o200k", 8, 0.13, 0.17, 0.17)
 
-_CLAUDE_BEFORE_4_7: Final = re.compile(r"claude-(?:instant|[23]|[a-z]+-4(?![-.][7-9](?!\d)))")
-
 
 @cache
 def tokenizer_of(model: str) -> Tokenizer:
     """Models that are not Claude get OpenAI's figures, the nearest that we can measure."""
-    if "claude" not in model:
+    version = claude_version(model)
+    if version is None:
         return O200K
-    return CLAUDE if _CLAUDE_BEFORE_4_7.search(model) else CLAUDE_4_7
+    return CLAUDE if version < (4, 7) else CLAUDE_4_7

@@ -32,6 +32,7 @@ class Source(NamedTuple):
     names: tuple[str, ...] = ("*.jsonl",)  # patterns for the paths to open there; * also matches /
     # Files whose change also changes what is read: a suffix, or `./name` and `../name`.
     companions: tuple[str, ...] = ()
+    corrected_in_place: bool = False  # what the file no longer shows was a mistake, not lost history
     version: int = 1  # raise it when the reader learns more, so that surviving logs are read again
 
     @property
@@ -76,14 +77,14 @@ SOURCES: Final = (
     Source(
         "pi",
         "pi",
-        "the system prompt, tools and compaction calls",
+        "in older files, the system prompt, tools and compaction calls",
         places=("{PI_CODING_AGENT_DIR:~/.pi/agent}/sessions", "{PI_CODING_AGENT_SESSION_DIR}"),
     ),
     Source(
         "copilot",
         "Copilot CLI",
         "input and cache counts for each call; they come as totals when a session ends",
-        places=("~/.copilot/session-state",),
+        places=("{COPILOT_HOME:~/.copilot}/session-state",),
         names=("*/events.jsonl",),
     ),
     Source(
@@ -97,11 +98,24 @@ SOURCES: Final = (
         names=("*/ui_messages.json",),
         companions=("./api_conversation_history.json", "./task_metadata.json"),
     ),
-    Source("harbor", "Harbor (ATIF)", "tool definitions", companions=("../result.json",)),
-    Source("mini_swe_agent", "mini-swe-agent", "cache writes", companions=("./report.json",)),
+    Source(
+        "harbor", "Harbor (ATIF)", "tool definitions", companions=("../result.json", "../../../result.json")
+    ),
+    Source(
+        "mini_swe_agent",
+        "mini-swe-agent",
+        "tool definitions and cache lifetimes",
+        companions=("./report.json",),
+    ),
     Source("inspect_ai", "Inspect", "cache markers"),
+    Source(
+        "recordings",
+        "turnmeter's own recordings",
+        "text that the server holds",
+        places=("{TURNMETER_HOME}/recordings",),
+    ),
     Source("traffic", "Recorded API traffic", "projects and sessions; text that the server holds"),
     Source("bedrock_logs", "Bedrock invocation logs", "bodies that were too large to log inline"),
     Source("otel", "OpenTelemetry", "content, unless the emitter records it"),
-    Source("sheet", "CSV or XLSX sheet", "content"),
+    Source("sheet", "CSV or XLSX sheet", "content", corrected_in_place=True),
 )

@@ -76,7 +76,7 @@ class _Transcript:
     def _read_progress(self, line: Line, progress: Progress) -> None:
         if type(progress.message) is Line and progress.agent_id:
             inner = progress.message
-            inner.version, inner.git_branch = line.version, line.git_branch
+            inner.session_id, inner.version, inner.git_branch = line.session_id, line.version, line.git_branch
             inner.timestamp = inner.timestamp or line.timestamp
             name = self._main.builder.tool_call(line.parent_tool_use_id or "").target
             self._subagent(progress.agent_id, Depth.EXCERPT, name).read(inner)

@@ -60,7 +60,8 @@ class Conversation:
     def finish(self) -> Thread:
         for call in self.builder.calls if self._reused_ids else ():
             if call.id in self._reused_ids:
-                call.keys = call.seeks = call.keys[1:]
+                call.keys = call.keys[1:]
+                call.seeks = call.keys[-2:-1]
         return self.builder.finish()
 
     def _read_usage(self, line: Line, message: Message) -> None:
@@ -120,16 +121,17 @@ class Conversation:
             call.flags |= Flag.OUTPUT_AT_LEAST
         if message.diagnostics and (miss := message.diagnostics.cache_miss_reason):
             call.miss_reason, call.missed_tokens = miss.type, miss.cache_missed_input_tokens
-        # Copies keep a line's uuid and time even where they lose both ids.
-        own_line, prompt = f"{line.uuid}{line.timestamp}" if line.uuid or time else "", usage.prompt
-        names = [message_id, request_id, own_line or f"{self.builder.thread.id}{len(self.builder.calls)}"]
-        call.keys = tuple([call_key(name, prompt) for name in names if name])
+        # Copies keep a line's uuid even where they lose both ids.
+        own_line, prompt = line.uuid or f"{time or line.session_id}/{len(self.builder.calls)}", usage.prompt
+        call.keys = tuple([call_key(name, prompt) for name in (message_id, request_id, own_line) if name])
         call.seeks = call.keys[:1]
         if not request_id and 0 < len(message_id) < _SHORTEST_REAL_ID:
             call.keys = (call_key(f"{message_id}{time}", prompt), *call.keys[1:])
             call.seeks = call.keys
         for number, part in enumerate(calls[:-1]):
             part.keys = part.seeks = (call_key(f"{call.keys[-1]}/{number}", part.prompt),)
+        # Telemetry and trajectories may know a call only by its session and counts.
+        call.keys += (call_key(f"{line.session_id}:{call.cache_read}", prompt),)
         return calls
 
     def _setup_of(self, line: Line, model: str, message_id: str, usage: Usage) -> Setup:

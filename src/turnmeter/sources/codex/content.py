@@ -95,7 +95,11 @@ def tool_definitions(tools: list[dict[str, Any]], namespace: str = "") -> Iterat
         if isinstance(tool.get("tools"), list):
             yield from tool_definitions([x for x in tool["tools"] if isinstance(x, dict)], name)
         elif not (tool.get("defer_loading") or tool.get("deferLoading")):
-            yield content_block(Kind.TOOL_DEFINITION, 0, tool, tool=_full_name(namespace, name))
+            # Calls to `exec` are named for the tool inside them, so it would seem never to be called.
+            called_as = "" if name == "exec" else _full_name(namespace, name)
+            yield content_block(
+                Kind.TOOL_DEFINITION, 0, tool, tool=called_as, target="" if called_as else name
+            )
 
 
 def _full_name(namespace: str, name: str) -> str:

@@ -1,0 +1,25 @@
+"""What an analysis may ask of a store, be it the ledger, some files or a team's folder."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Protocol, TypeVar
+
+from turnmeter.analysis.selection import Selection
+from turnmeter.analysis.tallies import Tally
+from turnmeter.model import Thread
+
+T = TypeVar("T")
+
+
+class Books(Protocol):
+    """Every method yields whole threads that the selection may touch; the caller selects among their calls."""
+
+    def tallies(self, selection: Selection) -> Iterable[tuple[Thread, list[Tally]]]:
+        """Each thread, without calls or blocks, and its tallies."""
+
+    def threads(self, selection: Selection, blocks: bool = True) -> Iterator[Thread]:
+        """In this process."""
+
+    def map(
+        self, function: Callable[[Iterable[Thread]], T], selection: Selection, blocks: bool = True
+    ) -> Iterable[T]:
+        """The results of a picklable function over batches of threads, in parallel where that pays."""

@@ -1,0 +1,82 @@
+"""One call, many sightings: decides which thread is billed for a call that several show."""
+
+from collections.abc import Set
+from itertools import accumulate
+
+from msgspec.structs import replace
+
+from turnmeter.model import Call, Flag, Thread
+
+
+def standing(thread: Thread) -> tuple[object, ...]:
+    """Sorts the better sighting first. It depends only on the thread, so the order of reading is moot."""
+    return -thread.depth, thread.started or float("inf"), bool(thread.subagent), thread.id
+
+
+def keys_of(thread: Thread) -> set[int]:
+    keys: set[int] = set()
+    for call in thread.calls:
+        keys.update(call.keys, call.seeks)
+    return keys
+
+
+def settle(threads: list[Thread], keys: Set[int]) -> set[int]:
+    """Decides afresh which of the calls with these keys are copies. Returns the indexes of changed threads.
+
+    The threads are all that have any of the keys, sorted by standing.
+    """
+    owners: dict[int, tuple[int, Call]] = {}
+    changed: set[int] = set()
+    for index, thread in enumerate(threads):
+        offered = {}
+        for call in thread.calls:
+            if keys.isdisjoint(call.keys) and keys.isdisjoint(call.seeks):
+                continue
+            found = next(filter(None, map(owners.get, call.seeks)), None)
+            # Only where every key it seeks is in question can a call be found to be no copy after all.
+            if bool(found) != bool(call.flags & Flag.COPY) and (found or keys >= set(call.seeks)):
+                call.flags ^= Flag.COPY
+                changed.add(index)
+            if found and _merge(threads[found[0]], found[1], thread, call):
+                changed.add(found[0])
+            offered.update(dict.fromkeys(call.keys, found or (index, call)))
+        for key in offered.keys() - owners.keys():
+            owners[key] = offered[key]
+    return changed
+
+
+def _merge(owner: Thread, original: Call, sighting: Thread, copy: Call) -> bool:
+    """Gives the billed call what only its copy knows."""
+    changed = False
+    knows_better = not owner.attempt or (owner.attempt.success is None and sighting.attempt != owner.attempt)
+    if sighting.attempt and knows_better:
+        owner.attempt, changed = sighting.attempt, True
+    if original.flags & Flag.OUTPUT_AT_LEAST and copy.output > original.output:
+        original.output, changed = copy.output, True
+        original.flags &= copy.flags | ~Flag.OUTPUT_AT_LEAST
+    if copy.first_token and not original.first_token:
+        original.start, original.first_token, original.end = copy.start, copy.first_token, copy.end
+        changed = True
+    return changed
+
+
+def without(thread: Thread, keys: Set[int]) -> Thread:
+    """The thread as if the calls with these keys had not been made. Blocks they brought in lose their names."""
+    gone = [not (keys.isdisjoint(call.keys) and keys.isdisjoint(call.seeks)) for call in thread.calls]
+    if not any(gone):
+        return thread
+    renumbered = list(accumulate((not flag for flag in gone), initial=0))
+    blocks = []
+    for block in thread.blocks:
+        enters, leaves = renumbered[block.enters], None if block.leaves is None else renumbered[block.leaves]
+        if enters != leaves and enters < renumbered[-1]:
+            target = "" if gone[block.enters] else block.target
+            blocks.append(replace(block, enters=enters, leaves=leaves, target=target))
+    return replace(
+        thread,
+        calls=[call for call, flag in zip(thread.calls, gone, strict=True) if not flag],
+        blocks=blocks,
+        compactions=[
+            replace(event, before_call=renumbered[event.before_call]) for event in thread.compactions
+        ],
+    )

@@ -1,0 +1,84 @@
+"""The command line. A command is one module here and one line in `COMMANDS`; it is imported when it runs."""
+
+import gc
+import sys
+from importlib import import_module
+from typing import Any, Final
+
+import click
+
+from turnmeter.errors import TurnmeterError
+
+COMMANDS: Final = {
+    "Measure": ("overview", "report", "tasks", "compare", "check"),
+    "Explain": ("profile", "cache", "screens", "session", "view"),
+    "Predict": ("whatif", "advise", "estimate", "image", "prices"),
+    "Cut": ("record", "statusline"),
+    "Keep": ("ledger", "demo"),
+}
+
+
+class LazyGroup(click.Group):
+    """Finds `name` as the `command` of the module `turnmeter.cli.name`."""
+
+    def __init__(self, *args: Any, sections: dict[str, tuple[str, ...]], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.sections = sections
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for names in self.sections.values() for name in names]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = import_module(f"{__name__}.{cmd_name.replace('import', 'import_')}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in self.sections.items():
+            commands = [(name, command) for name in names if (command := self.get_command(ctx, name))]
+            with formatter.section(title):
+                formatter.write_dl([(x.ljust(10), command.get_short_help_str(64)) for x, command in commands])
+
+
+class _Entry(LazyGroup):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Anything that does not start with a command or a request for help is for the overview."""
+        first = args[0] if args else "-"
+        is_option = first.startswith("-") and first not in ("-h", "--help", "--version")
+        is_path = any(sign in first for sign in "/\\.~")
+        return super().parse_args(ctx, ["overview", *args] if is_option or is_path else args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (TurnmeterError, OSError) as error:
+            from turnmeter.views.text import safe
+
+            raise click.ClickException("\n".join(map(safe, str(error).splitlines()))) from error
+
+
+@click.group(
+    cls=_Entry,
+    sections=COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="turnmeter", message="turnmeter %(version)s")
+def turnmeter() -> None:
+    """A profiler for AI agents' bills.
+
+    \b
+      turnmeter                        what your agents cost, and why
+      turnmeter profile --by tool      which content carried that cost
+      turnmeter advise                 what to change, from your own sessions
+      turnmeter report traffic.jsonl   the same for any log, trace or sheet
+    """
+
+
+def main() -> None:
+    gc.set_threshold(1_000_000)  # a command makes many objects and next to no cycles
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
+    turnmeter(prog_name="turnmeter")

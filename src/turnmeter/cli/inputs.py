@@ -1,0 +1,115 @@
+"""Opens the books that a command answers from, and tells the user what could not be read."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Final, NamedTuple
+
+import click
+
+from turnmeter.analysis.books import Books
+from turnmeter.cli.output import notice
+from turnmeter.errors import TurnmeterError
+from turnmeter.ledger.store import Ledger, open_ledger
+from turnmeter.ledger.sync import FileResult, sync
+from turnmeter.model import Problem
+from turnmeter.sources import SOURCES
+from turnmeter.sources.discovery import Found, Search
+from turnmeter.views import text
+
+_PROBLEMS_SHOWN: Final = 10
+_PATIENCE_SECONDS: Final = 0.4
+_DATA_SUFFIXES: Final = (".jsonl", ".ndjson", ".csv", ".xlsx", ".eval", ".gz", ".zst")
+
+
+class Inputs(NamedTuple):
+    paths: tuple[str, ...] = ()
+    demo: bool = False
+    extra_folders: tuple[str, ...] = ()
+
+    @contextmanager
+    def books(self) -> Iterator[Books]:
+        with self.ledger() as ledger:
+            yield ledger
+
+    @contextmanager
+    def ledger(self) -> Iterator[Ledger]:
+        """The user's own, brought up to date; or a scratch one that holds only the paths or the demo."""
+        with open_ledger(scratch=bool(self.paths or self.demo)) as ledger:
+            if self.demo:
+                from turnmeter.sources.demo import demo_logs
+
+                notice("These sessions are made up.")
+                with demo_logs() as folder:
+                    read_paths(ledger, [folder])
+            elif self.paths:
+                read_paths(ledger, self.paths)
+            else:
+                self._read_usual_places(ledger)
+            ledger.hold_still()
+            yield ledger
+
+    def _read_usual_places(self, ledger: Ledger) -> None:
+        search = Search()
+        present = [folder for folder in self.extra_folders if os.path.exists(os.path.expanduser(folder))]
+        search.problems += [
+            Problem(x, 0, "named in the settings, but absent") for x in self.extra_folders if x not in present
+        ]
+        _read(ledger, search, [*search.usual_places(), *search.paths(present)])
+
+
+def read_paths(ledger: Ledger, paths: Iterable[str]) -> list[FileResult]:
+    """A file that was named must be readable. In a folder, other files are passed over."""
+    search = Search()
+    files = list(search.paths(paths))
+    results = _read(ledger, search, files)
+    formats = ", ".join(source.title for source in SOURCES)
+    for result in results:
+        if result.found.named and result.failed:
+            raise TurnmeterError(f"{result.found.path} could not be read")
+        if result.found.named and not result.source and result.found.size:
+            raise TurnmeterError(f"{result.found.path} is in no format that turnmeter reads: {formats}")
+    if len(results) == len(files) and not any(result.source or result.found.named for result in results):
+        raise TurnmeterError(f"found no file in a format that turnmeter reads: {formats}")
+    return results
+
+
+def _read(ledger: Ledger, search: Search, files: list[Found]) -> list[FileResult]:
+    with _Progress() as progress:
+        results = sync(ledger, files, progress.show)
+    problems = [*search.problems, *(problem for result in results for problem in result.problems)]
+    problems += [
+        Problem(result.found.path, 0, "in no known format")
+        for result in results
+        if not (result.source or result.failed or result.found.named)
+        and result.found.path.endswith(_DATA_SUFFIXES)
+    ]
+    for problem in problems[:_PROBLEMS_SHOWN]:
+        notice(f"Skipped {problem}")
+    more = len(problems) - _PROBLEMS_SHOWN + sum(max(0, x.skipped - len(x.problems)) for x in results)
+    if more > 0:
+        notice(f"Skipped {more:,} more; `turnmeter ledger sources` lists them.")
+    return results
+
+
+class _Progress:
+    """A bar on stderr, once the work has taken long enough to need one."""
+
+    def __init__(self) -> None:
+        self._due = time.monotonic() + _PATIENCE_SECONDS if sys.stderr.isatty() else float("inf")
+        self._shown = ""
+
+    def show(self, done: int, total: int) -> None:
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + 0.1
+            self._shown = f"Reading logs {text.bar(done / total, 24)} {done >> 20:,} of {total >> 20:,} MB"
+            click.echo(f"\r{self._shown}", err=True, nl=False)
+
+    def __enter__(self) -> "_Progress":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._shown:
+            click.echo(f"\r{' ' * len(self._shown)}\r", err=True, nl=False)
