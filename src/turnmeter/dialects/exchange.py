@@ -113,7 +113,8 @@ def exchange_of(
     call.id, call.request_id = name_of(answer.get("id")), request_id or name_of(answer.get("request_id"))
     call.start, call.end, call.first_token = start, end, first_token
     call.purpose = call.purpose or endpoint.purpose
-    call.error = str(status) if status >= 400 else error or _error_of(answer) or _error_of(events[-1])
+    failures = (str(status) if status >= 400 else error, *map(_error_of, (answer, *events[-2:])))
+    call.error = next(filter(None, failures), "")
     if answer.get("cut") and not call.flags & Flag.NO_USAGE:
         call.flags |= Flag.OUTPUT_AT_LEAST
     if answer.get("cut") and not call.error and not answer.get("background"):
@@ -174,7 +175,9 @@ def _dialect_by_shape(endpoint: Endpoint, body: Body, events: list[Json]) -> Dia
     if endpoint.model or "stopReason" in first:
         return converse
     # Images, speech and reranking report usage in OpenAI's manner.
-    return openai_chat if "usage" in events[-1] or (body.model and body.messages) else None
+    return (
+        openai_chat if any("usage" in event for event in events) or (body.model and body.messages) else None
+    )
 
 
 def _setup_of(endpoint: Endpoint, body: Body, answer: Json) -> Setup:

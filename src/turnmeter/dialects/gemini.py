@@ -11,7 +11,7 @@ from turnmeter.dialects import prompt
 from turnmeter.dialects.openai_usage import add_meters
 from turnmeter.dialects.prompt import Body, Piece, Prompt
 from turnmeter.dialects.wire import Json, merged
-from turnmeter.model import Call, Count, Kind, Meter, Setup
+from turnmeter.model import Call, Count, Flag, Kind, Meter, Setup
 
 _TIERS: Final = {
     "ON_DEMAND_FLEX": "flex",
@@ -62,23 +62,20 @@ def calls(answer: Json, setup: Setup) -> list[Call]:
         stored = convert(answer["usage"], _Usage, strict=False).total_token_count or 0
         return [Call(None, setup, input=stored, purpose="cache creation")]
     queries = set(filter(None, answer["grounding"].get("webSearchQueries", ())))
-    return [call] if (call := call_of(answer["usage"], len(queries), setup)) else []
+    return [call_of(answer["usage"], len(queries), setup)] if answer["usage"] else []
 
 
-def call_of(usage: Json, queries: int, setup: Setup) -> Call | None:
+def call_of(usage: Json, queries: int, setup: Setup) -> Call:
     counts = convert(usage, _Usage, strict=False)
-    if counts.prompt_token_count is None:
-        return None
+    output = (counts.candidates_token_count or 0) + (counts.thoughts_token_count or 0)
+    tools, whole_prompt = counts.tool_use_prompt_token_count or 0, counts.prompt_token_count
+    if whole_prompt is None:  # every field is optional
+        if not counts.total_token_count:
+            return Call(None, setup, output=output, flags=Flag.NO_USAGE)
+        whole_prompt = max(counts.total_token_count - output - tools, 0)
     read = counts.cached_content_token_count or 0
-    fresh = counts.prompt_token_count - (read if read <= counts.prompt_token_count else 0)
-    call = Call(
-        None,
-        setup,
-        input=fresh + (counts.tool_use_prompt_token_count or 0),
-        cache_read=read,
-        output=(counts.candidates_token_count or 0) + (counts.thoughts_token_count or 0),
-        reasoning=counts.thoughts_token_count,
-    )
+    fresh = whole_prompt - read if read <= whole_prompt else whole_prompt
+    call = Call(None, setup, fresh + tools, 0, read, output, reasoning=counts.thoughts_token_count)
 
     def tokens(details: str, modality: str) -> int:
         rows = map(_camel, usage.get(details + "TokensDetails", ()))

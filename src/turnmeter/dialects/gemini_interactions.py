@@ -34,7 +34,7 @@ def calls(answer: Json, setup: Setup) -> list[Call]:
         ]
     grounding = given.get("grounding_tool_count") or ()
     searches = sum(row.get("count") or 0 for row in grounding if row.get("type") == "google_search")
-    return [call] if (call := gemini.call_of(usage, searches, setup)) else []
+    return [gemini.call_of(usage, searches, setup)] if given else []
 
 
 def output(events: list[Json]) -> list[Piece]:

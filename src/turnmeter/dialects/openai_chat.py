@@ -13,10 +13,8 @@ from turnmeter.model import Call, Kind, Setup
 def summary(events: list[Json]) -> Json:
     answer = merged(events)
     answer["usage"] = answer.get("usage") or answer.get("x_groq", {}).get("usage")
-    choices = [choice for event in events for choice in event.get("choices") or ()]
-    answer["cut"] = bool(choices) and not any(
-        choice.get("finish_reason") or "delta" not in choice for choice in reversed(choices)
-    )
+    choices = [] if "done" in answer else [one for event in events for one in event.get("choices") or ()]
+    answer["cut"] = bool(choices) and all("delta" in one and not one.get("finish_reason") for one in choices)
     return answer
 
 
@@ -32,11 +30,10 @@ def output(events: list[Json]) -> list[Piece]:
         for choice in event.get("choices") or ():
             if choice.get("index"):
                 continue
-            if not (delta := choice.get("delta")):
-                if message := choice.get("message"):
-                    return list(message_pieces({**message, "role": "assistant"}))
-                continue
-            for name in ("content", "reasoning", "reasoning_content"):
+            if len(events) == 1 and choice.get("message"):
+                return list(message_pieces({**choice["message"], "role": "assistant"}))
+            delta = choice.get("delta") or {}
+            for name in ("content", "refusal", "reasoning", "reasoning_content"):
                 if isinstance(fragment := delta.get(name), str):
                     fragments[name].append(fragment)
             for use in delta.get("tool_calls") or ():

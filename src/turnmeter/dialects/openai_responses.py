@@ -100,7 +100,7 @@ def _pieces(item: Json) -> Iterator[Piece]:
             Kind.THINKING, item.get("encrypted_content") or words, identity=item.get("id") or ""
         )
     elif kind in ("compaction", "compaction_summary"):
-        yield prompt.sealed(Kind.SUMMARY, item.get("encrypted_content"))
+        yield prompt.sealed(Kind.SUMMARY, item.get("encrypted_content"), identity=item.get("id") or "")
     elif kind == "item_reference":
         yield prompt.unsized(Kind.HISTORY, item["id"])
     elif kind in ("tool_search_output", "additional_tools", "mcp_list_tools"):

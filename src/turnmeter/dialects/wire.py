@@ -39,7 +39,7 @@ def events_of(response: object) -> list[Json]:
 def _sent_events(text: str) -> Iterator[object]:
     for data in _DATA_LINES.findall(text):
         try:
-            yield json.decode(data.replace("\ndata:", "\n"))
+            yield {"done": True} if data.strip() == "[DONE]" else json.decode(data.replace("\ndata:", "\n"))
         except MALFORMED:
             # Some recorders drop the blank lines between events.
             for line in data.split("\ndata:") if "\n" in data else ():

@@ -15,11 +15,12 @@ from turnmeter.dialects import converse
 from turnmeter.dialects.exchange import Exchange, exchange_of
 from turnmeter.dialects.wire import MALFORMED, name_of
 from turnmeter.model import Count, Depth, Flag, Thread
-from turnmeter.sources.log import MAX_LINE_BYTES, Log
+from turnmeter.sources.log import Log
 from turnmeter.sources.threader import threads_of
 from turnmeter.sources.traffic import body_of, seconds_of
 
 _VERBS: Final = {"Converse": "converse", "ConverseStream": "converse", "CountTokens": "count-tokens"}
+_LARGEST_ENTRY: Final = 1 << 20  # each body is logged inline only up to 100 kB
 _SCHEMA: Final = re.compile(rb'"schemaType\\?"\s*:\s*\\?"ModelInvocationLog')
 _ENTRY_KEY: Final = re.compile(rb'"(schemaType|modelId)\\?"\s*:')
 _DOCUMENT: Final = re.compile(rb'\s*(\[|\{\s*(\n|"(events|logEvents|messageType)"))')
@@ -64,8 +65,7 @@ def recognises(log: Log) -> bool:
         return False
     # Bedrock writes the schema's name last, after bodies that can be longer than the head.
     with log.open() as file:
-        text = log.head if _DOCUMENT.match(log.head) else file.readline(MAX_LINE_BYTES)
-    return bool(_SCHEMA.search(text) or _SCHEMA.search(log.head))
+        return bool(_SCHEMA.search(file.read(_LARGEST_ENTRY)))
 
 
 def read(log: Log) -> Iterator[Thread]:

@@ -138,11 +138,14 @@ class _Builder:
         measured = self._tip and not self._tip.exchange.calls[-1].flags & (
             Flag.NO_USAGE | Flag.OUTPUT_AT_LEAST
         )
-        echoes = set(map(answer_key, self._answer)) if measured else set()
+        answer = self._answer if measured else []
+        ids, contents = set(map(answer_key, answer)), {block.fingerprint for block in answer}
         for spoken, run in groupby(entered, lambda block: block.kind in SPOKEN):
             blocks = list(run)
             # Clients trim and rejoin an answer's parts, so one part that is recognised vouches for the rest.
-            generated = spoken and not echoes.isdisjoint(map(answer_key, blocks))
+            generated = spoken and any(
+                one.fingerprint in contents or answer_key(one) in ids for one in blocks
+            )
             for block in blocks:
                 if generated and block.kind is not Kind.SUMMARY:
                     block.traits |= Trait.GENERATED

@@ -40,15 +40,20 @@ def distinct(exchanges: Iterable[Exchange]) -> list[Exchange]:
 
     uses = Counter((exchange.source, exchange.calls[-1].id) for exchange in found.values())
     for identity, exchange in found.items():
-        for place, call in enumerate(exchange.calls):
-            call.keys += (own := call_key(identity, place),)
-            call.seeks += (own,)
-        if _REAL_ID.match(call.id) and uses[exchange.source, call.id] == 1:
-            by_id = call_key(call.id, call.prompt)
-            call.seeks += (by_id,)
-            if not exchange.source:  # recordings that name their source are told apart by it alone
-                call.keys += (by_id,)
+        _add_keys(exchange, identity, uses[exchange.source, exchange.calls[-1].id] == 1)
     return list(found.values())
+
+
+def _add_keys(exchange: Exchange, identity: str, id_is_unique: bool) -> None:
+    request = exchange.calls[-1]
+    ids = (request.id if id_is_unique else "", request.request_id)
+    names = [name for name in ids if request.prompt and _REAL_ID.match(name)]
+    for place, call in enumerate(exchange.calls):
+        own = call_key(identity, place)
+        given = [call_key(name if call is request else f"{name}/{place}", call.prompt) for name in names]
+        call.seeks += (own, *given)
+        # Recordings that name their source are told apart by it alone.
+        call.keys += (own,) if exchange.source else (own, *given)
 
 
 def _settles(fetch: Exchange, ordered: Exchange | None) -> bool:
