@@ -1,0 +1,66 @@
+"""Logs that are one JSON document, or rows of them. As with lines, a bad record costs only itself."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Final, TypeVar
+
+from msgspec import DecodeError, Raw, Struct, ValidationError, json
+
+from turnmeter.errors import TurnmeterError
+from turnmeter.sources.log import Log
+
+T = TypeVar("T")
+
+ABSENT: Final = Raw()
+
+
+class Fields(Struct, gc=False):
+    """The fields of a record that matter. Text that is only sized stays `Raw`."""
+
+
+class CamelFields(Struct, gc=False, rename="camel"):
+    """The same, for agents that are written in TypeScript."""
+
+
+def parse(content: bytes | str | Raw, shape: type[T]) -> T:
+    try:
+        try:
+            return json.decode(content, type=shape)
+        except ValidationError:
+            raise
+        except (DecodeError, UnicodeError):
+            return json.decode(_made_strict(content), type=shape)
+    except UnicodeError:
+        raise TurnmeterError("it is not valid Unicode text") from None
+    except (ValueError, DecodeError, RecursionError) as error:
+        raise TurnmeterError(f"it is cut short or damaged: {error}") from None
+
+
+def _made_strict(content: bytes | str | Raw) -> bytes:
+    """Python writes NaN, JavaScript half an emoji, and PowerShell UTF-16. None is strict JSON."""
+    import json as lenient
+
+    value = lenient.loads(
+        content if isinstance(content, str) else bytes(content), parse_constant=lambda _: None
+    )
+    return lenient.dumps(value, ensure_ascii=False).encode(errors="replace")
+
+
+def parse_record(log: Log, content: bytes | str | Raw, shape: type[T], name: str) -> T | None:
+    """One record, or nothing and a problem that says which."""
+    try:
+        return parse(content, shape)
+    except TurnmeterError as error:
+        log.report(0, f"{name}: {error}")
+        return None
+
+
+def parse_records(log: Log, records: Iterable[Raw], shape: type[T], noun: str) -> Iterator[T]:
+    for number, content in enumerate(records, 1):
+        if (record := parse_record(log, content, shape, f"{noun} {number}")) is not None:
+            yield record
+
+
+def companion(log: Log, path: Path, shape: type[T]) -> T | None:
+    """A file that adds to the log. It may be absent, and its damage does not cost the log."""
+    return parse_record(log, Log(str(path)).content(), shape, path.name) if path.is_file() else None
