@@ -39,12 +39,14 @@ def read(tmp_path):
 
 GERMAN = """Kosten im Juli
 
-Aufgabe;Versuch;Schritt;Modell;Datum;Zeit (UTC);Eingabe;Cache Write;Cache Read;Ausgabe;Preis Eingabe;Gebühr;Ergebnis
+Aufgabe;Versuch;Schritt;Modell;Datum;Zeit (UTC);Eingabe;Cache Write;\
+Cache Read;Ausgabe;Preis Eingabe;Gebühr;Ergebnis
 café;1;1;gpt-5.4;14.07.2026;09:30;1.200;10.000;-;500;3,125;0,25 $;
 ;;2;;14.07.2026;09:31;30;1.500;10.000;1.250;3,125;;Ja
 Insgesamt;;;;;;1.230;11.500;10.000;1.750;;;
 """
-TYPED = """Task\tTry\tStep\tModel\tTime UTC\tInput tokens\tCache writes\tCache reads\tOutput tokens\tInput ($/1K)\tFees\tResult
+TYPED = """Task\tTry\tStep\tModel\tTime UTC\tInput tokens\tCache writes\tCache reads\t\
+Output tokens\tInput ($/1K)\tFees\tResult
 café\t1\t2\tgpt-5.4\t7/14/26 9:31 AM\t30\t1,500\t10k\t1 250\t$0.003125\t\tPASS.
 café\t1\t1\tgpt-5.4\t14 Jul 2026 9:30\t1.2k\t10,000\t\t500\t$0.003125\t$.25\t
 Total\t\t\t\t\t1230\t\t\t1750

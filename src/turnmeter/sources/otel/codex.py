@@ -10,6 +10,7 @@ from turnmeter.dialects.blocks import call_key, content_block
 from turnmeter.dialects.targets import describe_call
 from turnmeter.model import Block, Call, Count, Depth, Flag, Kind, Setup, Thread, Trait
 from turnmeter.sources.builder import ThreadBuilder
+from turnmeter.sources.calls import session_key
 from turnmeter.sources.otel.events import Amount, Stamp, sized_block
 from turnmeter.sources.otel.otlp import Signal
 
@@ -129,7 +130,7 @@ def _call(event: _Event, time: float | None, identity: str) -> Call:
     elif written:
         call.flags = Flag.LIFETIME_UNKNOWN
     call.keys = (call_key(identity, prompt),)
-    call.seeks = (*call.keys, call_key(f"{event.conversation}:{read}:{output}", prompt))
+    call.seeks = (*call.keys, session_key(event.conversation, call))
     return call
 
 

@@ -31,7 +31,8 @@ _OUTCOMES: Final = {
     word: success
     for success, words in {
         True: "1 true yes y pass passed success succeeded successful ok done completed complete resolved"
-        " solved ✓ ✔ ✅ ja wahr erfolg bestanden oui vrai succès réussi sí si sim éxito verdadero да истина 成功 是",
+        " solved ✓ ✔ ✅ ja wahr erfolg bestanden oui vrai succès réussi sí si sim éxito verdadero"
+        " да истина 成功 是",
         False: "0 false no n fail failed failure error timeout unresolved unsolved ✗ ✘ ❌ nein falsch"
         " fehlgeschlagen non faux échec échoué não fallo falso нет ложь 失败 失敗 否",
         None: "unknown ? n/a pending",

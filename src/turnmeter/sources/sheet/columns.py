@@ -47,6 +47,11 @@ _TITLES: Final = {
     "session": "session, session id",
     "thread": "thread",
     "purpose": "purpose",
+    "platform": "platform",
+    "tier": "tier, service tier",
+    "speed": "speed",
+    "region": "region",
+    "unpriced": "unpriced",
     "counted": "counted",
     "key": "call key",
 }
@@ -110,6 +115,8 @@ def column(title: str, place: int) -> Column | None:
     currency = currency_in(title) or currency_in(spelled)
     core = frozenset(words - _FILLER - _SCALES.keys() - _RATE_WORDS)
     field = _FIELDS.get(core, "")
+    if {"hit", "rate"} <= words and not scale and not currency:  # a share, not a price
+        return None
     if words & _RATE_WORDS and field not in ("time", "tool_fee"):
         field = _FIELDS.get(core - {"cost"}, "")
         if (count := _PRICED_AS.get(field, field)) not in COUNTS:
@@ -126,4 +133,4 @@ def column(title: str, place: int) -> Column | None:
 def sounds_billed(title: str) -> bool:
     """Whether to tell the user that a column with this title was not understood."""
     spelled = " ".join(_words(title))
-    return bool(_SOUNDS_BILLED.search(spelled)) and "cost" not in spelled
+    return bool(_SOUNDS_BILLED.search(spelled)) and not re.search("cost|hit rate", spelled)

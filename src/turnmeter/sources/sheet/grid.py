@@ -16,8 +16,11 @@ from turnmeter.sources.sheet.columns import USD, Column, column, currency_in
 TITLE_ROWS: Final = 30
 WORKBOOK: Final = "xlsx"
 _SEPARATORS: Final = ",;\t|"
-_ENCODINGS: Final = ["utf_8", "utf_16", "cp1252", "cp1251", "cp932", "gb18030"]  # those that Excel saves
+# Those in which spreadsheet programs save.
+_ENCODINGS: Final = ("utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "cp932", "gb18030")
 _TOKEN_FIELDS: Final = frozenset({"input", "uncached", "prompt", "output"})
+# Titles in our reports and in OpenAI's statements, which repeat calls that logs show.
+_SUMS_OF_CALLS: Final = frozenset({"weighted_input_per_call", "num_model_requests"})
 
 # A workbook's numbers are marked, as they alone are free of any locale.
 NUMBER: Final = "\0"
@@ -44,20 +47,19 @@ def tables(log: Log, peek: bool = False) -> Iterator[Table]:
     if log.head.startswith(b"PK\x03\x04"):
         yield from _workbook_tables(log)
     elif not log.head.lstrip().startswith((b"{", b"[", b"<")):
-        text = text_of(log.head if peek else log.content(), whole=not peek)
-        found = (_table("", separator, _csv_rows(text, separator)) for separator in _SEPARATORS)
+        text = text_of(log.head if peek else log.content())
+        found = (_table("", separator, csv_rows(text, separator)) for separator in _SEPARATORS)
         yield from islice(filter(None, found), 1)
 
 
-def text_of(content: bytes, whole: bool = True) -> str:
-    from charset_normalizer import from_bytes
+def text_of(content: bytes) -> str:
+    from chardet import detect
 
-    if not whole:  # do not stop inside a character
-        content = content[: content.rfind(b"\n") + 1 + content.startswith(b"\xff\xfe")] or content
-    return str(from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best() or "")
+    encoding = detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) or 1)["encoding"]
+    return content.decode(encoding, "replace") if encoding else ""
 
 
-def _csv_rows(text: str, separator: str) -> Iterator[Row]:
+def csv_rows(text: str, separator: str) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     line = 1
     try:
@@ -80,6 +82,8 @@ def _table(tab: str, separator: str, rows: Iterator[Row]) -> Table | None:
                 found for at, title in enumerate(titles) if len(title) < 80 and (found := column(title, at))
             ]
             fields = {found.field for found in named}
+            if not _SUMS_OF_CALLS.isdisjoint(titles):
+                break
             if fields & _TOKEN_FIELDS and (
                 len(fields) > 2 or sum("tok" in c.title.lower() for c in named) > 1
             ):

@@ -1,9 +1,10 @@
 """Turns a table's columns into one call a row, with disjoint counts."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
@@ -13,6 +14,9 @@ from turnmeter.model import Call, Flag, Meter, Setup, StatedRates
 from turnmeter.sources.sheet.cells import UNREADABLE, Cells
 from turnmeter.sources.sheet.columns import RATES, TAG
 from turnmeter.sources.sheet.times import has_clock
+
+_MAKERS: Final = ("anthropic", "openai", "google")
+_PREMIUM_REGIONS: Final = ("us", "eu", "regional")
 
 
 class Usage(NamedTuple):
@@ -35,12 +39,17 @@ def calls_of(cells: Cells) -> Iterator[Call | None]:
     )
     uncached = cells.columns.keys().isdisjoint(("cache_read", "cached", "cache_write", "long_write"))
     sessions, exported, steps = cells.texts("session"), cells.names("key"), cells.texts("step")
+    terms = list(zip(*map(cells.names, ("platform", "tier", "speed", "region")), strict=True))
     totals = _Totals()
     model = ""
 
     @cache
-    def setup_of(model: str, rates: tuple[int | None, ...]) -> Setup:
-        return Setup(model, rates=StatedRates(*rates) if any(rate is not None for rate in rates) else None)
+    def setup_of(model: str, rates: tuple[int | None, ...], terms: tuple[str, ...]) -> Setup:
+        platform, tier, speed, region = map(str.lower, terms)
+        stated = StatedRates(*rates) if any(rate is not None for rate in rates) else None
+        platform = "" if platform in _MAKERS else platform
+        speed, region = speed if speed == "fast" else "", region if region in _PREMIUM_REGIONS else ""
+        return Setup(model, platform=platform, tier=tier, speed=speed, region=region, rates=stated)
 
     for row, (usage, stated, (fee, cost, reasoning), (purpose, counted, identity)) in enumerate(
         zip(usages, rates, extras, marks, strict=True)
@@ -58,7 +67,7 @@ def calls_of(cells: Cells) -> Iterator[Call | None]:
         model = models[row] or (
             "" if sessions[row] else model
         )  # people name a model once, or merge its cells
-        call = Call(moments[row], setup_of(model, stated), purpose=purpose, recorded_cost=cost)
+        call = Call(moments[row], setup_of(model, stated, terms[row]), purpose=purpose, recorded_cost=cost)
         if fee:
             call.meters = {Meter.STATED_FEE: fee}
         if counted is False or (empty and fee and counted is None):
@@ -87,9 +96,31 @@ def _usages(cells: Cells) -> list[Usage]:
     read = "cache_read" if "cache_read" in given else "cached"
     fields = (prompt, "cache_write", "long_write", read, "output")
     usages = list(map(Usage._make, zip(*map(cells.counts, fields), strict=True)))
+    if _writes_hold_long(cells, usages):
+        usages = [_less_long(usage) for usage in usages]
     if prompt == "uncached" or not _input_holds_cache(cells, usages, prompt, read):
         return usages
     return [_less_cache(usage) for usage in usages]
+
+
+def _writes_hold_long(cells: Cells, usages: list[Usage]) -> bool:
+    """A column of writes that names no lifetime may be the short ones, or all."""
+    writes = cells.columns.get("cache_write")
+    long = [usage for usage in usages if usage.long_write and UNREADABLE not in usage]
+    if not writes or not long or re.search("(?i)5m|30m|short", writes.title):
+        return False
+    if any((usage.long_write or 0) > (usage.short_write or 0) for usage in long):
+        return False
+    if all(usage.long_write == usage.short_write for usage in long):
+        return True
+    raise TurnmeterError(
+        f"column {writes.title!r} may or may not include {cells.columns['long_write'].title!r};"
+        " keep only the short writes in it, under the title `short write`"
+    )
+
+
+def _less_long(usage: Usage) -> Usage:
+    return usage._replace(short_write=0) if usage.long_write and UNREADABLE not in usage else usage
 
 
 def _cached(usage: Usage) -> int:

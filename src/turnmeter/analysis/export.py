@@ -1,0 +1,90 @@
+"""The ledger as one row a call, with the rates that priced it. The sheet reader reads these rows back."""
+
+from datetime import UTC, datetime
+from typing import Any, Final
+
+from turnmeter.analysis.books import Books
+from turnmeter.analysis.report import date_of
+from turnmeter.analysis.selection import Scope
+from turnmeter.model import Attempt, Call, Flag, Thread, dollars
+from turnmeter.rules.rates import COUNTS, Rates
+
+# Unlike a report's cache_write, short_write leaves out the long ones: each count has one rate.
+COUNT_COLUMNS: Final = ("input", "short_write", "long_write", "cache_read", "output")
+RATE_COLUMNS: Final = tuple(f"{name}_usd_per_mtok" for name in COUNT_COLUMNS)
+COLUMNS: Final[dict[str, type]] = {
+    "task": str,
+    "attempt": str,
+    "step": int,
+    "model": str,
+    "time_utc": datetime,
+    **dict.fromkeys(COUNT_COLUMNS, int),
+    **dict.fromkeys(RATE_COLUMNS, float),
+    "fees_usd": float,
+    "cost_usd": float,
+    "unpriced_tokens": int,
+    "outcome": str,
+    "criterion": str,
+    "counted": int,  # 0 for a pass or fee that belongs to a neighbouring call
+    "reasoning": int,
+    **dict.fromkeys(("day", "agent", "project", "session", "thread", "purpose"), str),
+    **dict.fromkeys(("platform", "tier", "speed", "region", "call_key"), str),
+}
+_NO_ATTEMPT: Final = Attempt("", "")
+
+
+def call_rows(books: Books, scope: Scope) -> list[dict[str, Any]]:
+    """Threads in order of time. Every row has `COLUMNS`, then one `tag:name` for each tag in use."""
+    rows = []
+    keys: set[int] = set()
+    threads = sorted(books.threads(scope.selection, blocks=False), key=lambda thread: thread.started or 0)
+    tags = sorted({tag for thread in threads if thread.attempt for tag in thread.attempt.tags})
+    for thread in threads:
+        given = (thread.attempt or _NO_ATTEMPT).tags
+        tagged = {f"tag:{tag}": given.get(tag, "") for tag in tags}
+        for step, call in enumerate(thread.calls, 1):
+            if scope.selection.bills(call):
+                # Two billed calls with one key would be taken for one when they are read back.
+                key = next((key for key in call.keys if key not in keys), 0)
+                keys.add(key)
+                named = {"step": step, "call_key": f"k{key:016x}" if key else ""}
+                row = named | _figures(call, scope.prices.of(call)) | _circumstances(thread, call, scope)
+                rows.append({name: row[name] for name in COLUMNS} | tagged)
+    return rows
+
+
+def _figures(call: Call, rates: Rates) -> dict[str, Any]:
+    counts = call.input, call.cache_write - call.long_write, call.long_write, call.cache_read, call.output
+    known = any(counts) or not call.flags & Flag.NO_USAGE
+    cost, unpriced = rates.cost(call), rates.unpriced_tokens(call)
+    return {
+        **{name: count if known else None for name, count in zip(COUNT_COLUMNS, counts, strict=True)},
+        **{
+            title: None if name in rates.missing else getattr(rates, name) / 10**6
+            for title, name in zip(RATE_COLUMNS, COUNTS, strict=True)
+        },
+        "fees_usd": dollars(sum(fee for _, fee in rates.fees_of(call))),
+        "cost_usd": dollars(cost) if cost or (known and not unpriced) else None,
+        "unpriced_tokens": unpriced,
+        "counted": int(not call.flags & Flag.PART),
+        "reasoning": call.reasoning,
+    }
+
+
+def _circumstances(thread: Thread, call: Call, scope: Scope) -> dict[str, Any]:
+    attempt = thread.attempt or _NO_ATTEMPT
+    return {
+        "task": attempt.task,
+        "attempt": attempt.id,
+        "outcome": {True: "pass", False: "fail", None: ""}[attempt.success],
+        "criterion": attempt.criterion,
+        # Cut to the millisecond, as a spreadsheet would round a day's last moment into the next.
+        "time_utc": None if call.time is None else datetime.fromtimestamp(int(call.time * 1000) / 1000, UTC),
+        "day": "" if call.time is None else date_of(call.time, scope.selection).isoformat(),
+        "agent": thread.agent,
+        "project": thread.project,
+        "session": thread.session or thread.id,
+        "thread": thread.id,
+        "purpose": call.purpose,
+        **{name: getattr(call.setup, name) for name in ("model", "platform", "tier", "speed", "region")},
+    }
