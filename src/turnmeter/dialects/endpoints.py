@@ -82,14 +82,6 @@ _PLATFORMS: Final = {
     "api.z.ai": "zai",
     "open.bigmodel.cn": "zhipuai",
 }
-_MAKERS: Final = {
-    "anthropic": "claude",
-    "openai": r"gpt|^(openai/)?o\d|codex|^text-embedding",
-    "google": "gemini|gemma",
-    "x-ai": "grok",
-    "deepseek": "deepseek",
-    "mistral": "stral|xtral",
-}
 
 
 @lru_cache(maxsize=1024)
@@ -125,8 +117,3 @@ def model_of(endpoint: Endpoint, asked: str, answered: str) -> str:
         if re.search(r":(inference-profile|foundation-model)/", endpoint.model):
             return endpoint.model.rpartition("/")[2]
     return (answered or asked or endpoint.model).removeprefix("models/")
-
-
-@lru_cache(maxsize=1024)
-def maker_of(model: str) -> str:
-    return next((maker for maker, pattern in _MAKERS.items() if re.search(pattern, model.lower())), "")

@@ -16,10 +16,11 @@ from turnmeter.dialects import (
     openai_responses,
     openai_usage,
 )
-from turnmeter.dialects.endpoints import Api, Endpoint, endpoint_of, maker_of, model_of
+from turnmeter.dialects.endpoints import Api, Endpoint, endpoint_of, model_of
 from turnmeter.dialects.prompt import Body, Piece, Prompt
 from turnmeter.dialects.wire import MALFORMED, Json, events_of, name_of
 from turnmeter.model import Block, Call, Flag, Kind, Record, Request, Setup
+from turnmeter.rules.models import maker_of
 
 
 class Exchange(Record):
@@ -187,6 +188,8 @@ def _setup_of(endpoint: Endpoint, body: Body, answer: Json) -> Setup:
     setup = Setup(name_of(model), provider, "" if own else endpoint.platform, region=endpoint.region)
     efforts = [one.get("effort") for one in (body.reasoning, body.output_config) if isinstance(one, dict)]
     tier = name_of(answer.get("service_tier"))
+    if tier == "provisioned" and endpoint.platform == "openrouter":
+        tier = ""  # the contract is OpenRouter's; its customer pays the list price
     return replace(
         setup,
         effort=name_of(next(filter(None, efforts), body.reasoning_effort)),

@@ -19,7 +19,7 @@ def summary(events: list[Json]) -> Json:
 
 
 def calls(answer: Json, setup: Setup) -> list[Call]:
-    return [openai_usage.call_of(answer["usage"], setup)] if answer["usage"] else []
+    return openai_usage.calls_of(answer["usage"] or {}, setup)
 
 
 def output(events: list[Json]) -> list[Piece]:

@@ -22,9 +22,9 @@ def summary(events: list[Json]) -> Json:
 
 
 def calls(answer: Json, setup: Setup) -> list[Call]:
-    if not answer.get("usage"):
+    if not (billed := openai_usage.calls_of(answer.get("usage") or {}, setup)):
         return []
-    call = openai_usage.call_of(answer["usage"], setup)
+    call = billed[-1]
     items = [item for item in answer.get("output") or () if item.get("status") != "failed"]
     # Opening a page or finding text in it is a web_search_call too, but has no fee.
     searches = sum(
@@ -42,7 +42,7 @@ def calls(answer: Json, setup: Setup) -> list[Call]:
     if diagnostics := answer.get("prompt_cache_diagnostics"):
         call.miss_reason = name_of(diagnostics.get("reason"))
         call.missed_tokens = convert(diagnostics.get("cache_missed_tokens"), Count | None)
-    return [call]
+    return billed
 
 
 def output(events: list[Json]) -> list[Piece]:

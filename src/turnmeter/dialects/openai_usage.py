@@ -1,15 +1,17 @@
 """Usage and parameters of OpenAI's two APIs, and of the many hosts that imitate them."""
 
-from typing import Annotated
+from typing import Annotated, Final, TypeAlias
 
 from msgspec import Meta, Struct, convert, field
+from msgspec.structs import replace
 
 from turnmeter.dialects import prompt
 from turnmeter.dialects.prompt import LIFETIMES, Body
 from turnmeter.dialects.wire import Json
-from turnmeter.model import DOLLAR, Call, Count, Flag, Meter, Money, Setup
+from turnmeter.model import DOLLAR, Call, Count, Flag, Meter, Money, Setup, StatedRates
 
-_TICK = DOLLAR // 10**10  # xAI's unit of money
+_Dollars: TypeAlias = Annotated[float, Meta(ge=0, le=10**6)]
+_TICK: Final = DOLLAR // 10**10  # xAI's unit of money
 
 
 class _Writes(Struct):
@@ -44,11 +46,12 @@ class _Usage(Struct):
     cache_creation_input_tokens: Count | None = None
 
 
-def call_of(usage: Json, setup: Setup) -> Call:
+def calls_of(usage: Json, setup: Setup) -> list[Call]:
+    """The request, after any part."""
     counts = convert(usage, _Usage, strict=False)
     whole_prompt = counts.input_tokens if counts.prompt_tokens is None else counts.prompt_tokens
     if whole_prompt is None:
-        return Call(None, setup, flags=Flag.NO_USAGE)
+        return []
     sent = counts.prompt_tokens_details or counts.input_tokens_details or _Details()
     made = counts.completion_tokens_details or counts.output_tokens_details or _Details()
     reads = (sent.cached_tokens, counts.deepseek_read, counts.mistral_read, counts.cached_tokens)
@@ -57,6 +60,12 @@ def call_of(usage: Json, setup: Setup) -> Call:
     written = sent.cache_write_tokens or sent.cache_creation_tokens or counts.cache_creation_input_tokens or 0
     output = counts.completion_tokens or counts.output_tokens or 0
     reasoning = made.reasoning_tokens
+
+    parts = []
+    if setup.provider == "google" and written and written <= read <= whole_prompt:
+        # OpenRouter makes a Gemini cache and reads it in one request, and charges for both.
+        parts.append(Call(None, setup, cache_write=written, flags=Flag.PART, purpose="cache creation"))
+        written = 0
 
     # Hosts disagree on what the two main counts include. Their own total shows what was left out.
     left_out = max((counts.total_tokens or 0) - whole_prompt - output, 0)
@@ -74,6 +83,8 @@ def call_of(usage: Json, setup: Setup) -> Call:
         call.flags |= Flag.LIFETIME_UNKNOWN
     if not known_reads and not written:
         call.flags |= Flag.CACHE_UNKNOWN
+    if setup.platform == "openrouter" and not setup.provider:
+        call.setup = replace(setup, rates=_host_rates(usage, call))
     searches = usage.get("server_tool_use_details") or usage.get("server_tool_use") or {}
     xai_tools = usage.get("server_side_tool_usage_details") or {}
     add_meters(
@@ -86,7 +97,7 @@ def call_of(usage: Json, setup: Setup) -> Call:
             Meter.WEB_SEARCH: searches.get("web_search_requests") or xai_tools.get("web_search_calls"),
         },
     )
-    return call
+    return [*parts, call]
 
 
 def add_meters(call: Call, readings: dict[Meter, int | None]) -> None:
@@ -105,7 +116,26 @@ def stated_cost(usage: Json) -> Money | None:
         return None
     if usage.get("is_byok"):
         cost += (usage.get("cost_details") or {}).get("upstream_inference_cost") or 0
-    return round(float(convert(cost, Annotated[float, Meta(ge=0, le=10**6)])) * DOLLAR)
+    return _money(cost)
+
+
+def _host_rates(usage: Json, call: Call) -> StatedRates | None:
+    """The rates of the host that OpenRouter picked, which for an open model no list can know.
+
+    The prompt's cost is one figure, so it gives a rate only when no token was cached.
+    """
+    costs = usage.get("cost_details") or {}
+    sent = costs.get("upstream_inference_prompt_cost", costs.get("upstream_inference_input_cost"))
+    made = costs.get("upstream_inference_completions_cost", costs.get("upstream_inference_output_cost"))
+    if sent is None or made is None or not call.input or call.input != call.prompt:
+        return None
+    return StatedRates(
+        _money(sent) // call.input, output=_money(made) // call.output if call.output else None
+    )
+
+
+def _money(dollars: object) -> Money:
+    return round(float(convert(dollars, _Dollars)) * DOLLAR)
 
 
 def parameters(body: Body) -> dict[str, int]:

@@ -47,7 +47,7 @@ def _sent_events(text: str) -> Iterator[object]:
 
 
 def _aws_events(data: bytes) -> Iterator[object]:
-    from botocore.eventstream import EventStreamBuffer, ParserError  # type: ignore[import-untyped]
+    from botocore.eventstream import EventStreamBuffer, ParserError
 
     frames = EventStreamBuffer()
     try:

@@ -16,6 +16,9 @@ from turnmeter.model import Thread
 from turnmeter.sources.log import MAX_LINE_BYTES, Log
 from turnmeter.sources.threader import threads_of
 
+_URL_OF_A_MODEL: Final = re.compile(
+    rb'"url"\s*:\s*"[^"]{0,500}(messages|completions|responses|Content|Predict|converse|invoke|interactions)'
+)
 _NULL: Final = Raw(b"null")
 _LINES_TRIED: Final = 5
 _LATEST_SECONDS: Final = 1e11  # a larger number counts milliseconds
@@ -37,10 +40,16 @@ _LINE: Final = json.Decoder(_Line, strict=False)
 def recognises(log: Log) -> bool:
     if not re.search(rb'"(request|response)"\s*:', log.head):
         return False
+    if _is_array(log):
+        return bool(_URL_OF_A_MODEL.search(log.head))
     # A body can be longer than the head, with the other keys after it.
     with log.open() as file:
         lines = [file.readline(MAX_LINE_BYTES) for _ in range(_LINES_TRIED)]
     return any(map(_is_exchange, lines))
+
+
+def _is_array(log: Log) -> bool:
+    return log.head.lstrip().startswith(b"[")
 
 
 def _is_exchange(line: bytes) -> bool:
@@ -55,8 +64,16 @@ def read(log: Log) -> Iterable[Thread]:
     return threads_of(_exchanges(log))
 
 
+def _elements(log: Log) -> Iterator[tuple[int, _Line]]:
+    for position, element in enumerate(json.decode(log.content(), type=list[Raw]), 1):
+        try:
+            yield 0, _LINE.decode(element)
+        except MALFORMED:
+            log.report(0, f"element {position} is not an exchange")
+
+
 def _exchanges(log: Log) -> Iterator[Exchange]:
-    for number, line in log.numbered(_LINE):
+    for number, line in _elements(log) if _is_array(log) else log.numbered(_LINE):
         try:
             time = seconds_of(line.time)
         except (ValueError, OverflowError):
