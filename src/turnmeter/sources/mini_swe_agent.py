@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Final
 
-from msgspec import Raw, ValidationError, field
+from msgspec import Raw, field
 from xxhash import xxh3_64_intdigest as fingerprint
 
 from turnmeter.dialects import openai_usage
 from turnmeter.dialects.targets import program_of
+from turnmeter.dialects.wire import MALFORMED
 from turnmeter.model import Attempt, Depth, Kind, Thread, Trait
 from turnmeter.sources.builder import ThreadBuilder
 from turnmeter.sources.calls import Dollars, identify, money, setup_of
@@ -108,7 +109,7 @@ def read(log: Log) -> Iterator[Thread]:
     for message in parse_records(log, trajectory.messages, _Message, "message"):
         try:
             run.read(message)
-        except (ValidationError, AttributeError):
+        except MALFORMED:
             log.report(0, "a response has usage that cannot be read")
     thread = run.finish()
     if len(thread.calls) < info.model_stats.api_calls:
@@ -160,12 +161,14 @@ class _Run(ThreadBuilder):
         service = "openrouter" if "openrouter" in config.model_type else ""
         asked = setup_of(config.model.model_name, service)
         setup = setup_of(response.model or asked.model, asked.platform or asked.provider, version)
-        call = openai_usage.call_of(usage, setup)
-        call.id, call.end = response.id or "", extra.timestamp
-        call.time = response.created or time or extra.timestamp
-        call.recorded_cost = openai_usage.stated_cost(usage) or money(extra.cost)
-        identity = f"{call.id}:{call.time}" if call.id and call.time else self._content_id
-        self.add_call(identify(call, f"mini:{identity}:{len(self.calls)}", self._trial))
+        time = response.created or time or extra.timestamp
+        identity = f"{response.id}:{time}" if response.id and time else self._content_id
+        for call in openai_usage.calls_of(usage, setup):
+            call.time = time
+            if not call.purpose:
+                call.id, call.end = response.id or "", extra.timestamp
+                call.recorded_cost = openai_usage.stated_cost(usage) or money(extra.cost)
+            self.add_call(identify(call, f"mini:{identity}:{len(self.calls)}", self._trial))
 
     def _add_item(self, item: _Message) -> None:
         if item.reasoning_content or item.type == "reasoning":

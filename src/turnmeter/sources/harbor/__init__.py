@@ -9,7 +9,7 @@ from typing import Any, Final
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest as fingerprint
 
-from turnmeter.dialects.blocks import content_block
+from turnmeter.dialects.blocks import call_key, content_block
 from turnmeter.model import Attempt, Call, Depth, Flag, Kind, Thread, Trait
 from turnmeter.sources.builder import ThreadBuilder
 from turnmeter.sources.calls import (
@@ -67,8 +67,10 @@ def read(log: Log) -> Iterator[Thread]:
         for child in run.trajectory.subagent_trajectories or ():
             runs.append(_Run(run.subagent(f"{len(runs)}", child.agent.name), child, path, run.content_id))
     builders = [builder for run in runs for builder in run.builders.values()]
-    if not any(builder.calls for builder in builders) and trajectory.final_metrics:
-        runs[0].read_totals(trajectory.final_metrics)
+    calls = [call for builder in builders for call in builder.calls]
+    # The totals of a continuation, trajectory.cont-1.json, include the files before it.
+    if trajectory.final_metrics and ".cont-" not in path.name and not any(call.prompt for call in calls):
+        runs[0].read_totals(trajectory.final_metrics, sum(call.output for call in calls))
     yield from (builder.finish() for builder in builders if builder.calls or builder.thread is main)
 
 
@@ -122,12 +124,12 @@ class _Run:
                 self._add_call(builder, step, step.metrics)
             _add_step(builder, step)
 
-    def read_totals(self, totals: Totals) -> None:
-        """For agents that give no usage by step."""
+    def read_totals(self, totals: Totals, output_of_steps: int) -> None:
+        """For agents whose steps do not show their prompts' sizes."""
+        output = max((totals.total_completion_tokens or 0) - output_of_steps, 0)
         metrics = Metrics(
-            totals.total_prompt_tokens, totals.total_completion_tokens, totals.total_cached_tokens
+            totals.total_prompt_tokens, output, totals.total_cached_tokens, totals.total_cost_usd
         )
-        metrics.cost_usd = totals.total_cost_usd
         self._add_call(self.builders[""], Step(llm_call_count=2), metrics)
 
     def _add_call(self, builder: ThreadBuilder, step: Step, metrics: Metrics) -> None:
@@ -145,6 +147,8 @@ class _Run:
         # The agent's own log knows the call by its session, or else lies in the same folder.
         logs = (self.trajectory.session_id or "", str(self._path.parent))
         call.seeks += tuple(session_key(name, call) for name in logs if name)
+        if agent.name.endswith("claude-code"):
+            call.seeks += (call_key(f"{self.trajectory.session_id}:{call.cache_read}", call.prompt),)
         builder.add_call(call)
 
 
