@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from wire_helpers import RESPONSES, answer, assistant, claude, result, use, user
+from wire_helpers import MARK, RESPONSES, answer, assistant, claude, result, use, user
 
 from turnmeter.dialects.exchange import exchange_of
 from turnmeter.model import Block, Flag, Kind, Trait
@@ -181,3 +181,11 @@ def test_a_background_answer_counts_once_however_often_it_is_fetched():
     fetched = held("1", None, None, RESPONSES + "/1")
     [thread] = threads_of([ordered, fetched, fetched])
     assert [(call.input, call.error) for call in thread.calls] == [(50, "")]
+
+
+def test_an_anthropic_thread_keeps_its_system_prompt_and_its_markers_count_what_is_held():
+    first = claude([user("Hi")], answer("ok", id="1"), system="Rules", thread={"type": "create"})
+    second = claude([user("More")], thread={"type": "continue", "previous_message_id": "1"}, **MARK)
+    [thread] = threads_of([first, second])
+    assert [block.leaves for block in thread.blocks] == [None] * 4
+    assert [marker.blocks for marker in thread.calls[1].request.markers] == [4]

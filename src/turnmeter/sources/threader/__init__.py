@@ -95,7 +95,9 @@ class _Builder:
     def _read(self, link: Link, index: int) -> None:
         exchange, call = link.exchange, link.exchange.calls[-1]
         messages, answer = exchange.prompt[exchange.preamble :], exchange.output
-        self._preamble.become(exchange.prompt[: exchange.preamble], index)
+        # Anthropic's threads keep their tools and system prompt; other servers hold only messages.
+        if exchange.preamble or not (exchange.previous and call.setup.provider == "anthropic"):
+            self._preamble.become(exchange.prompt[: exchange.preamble], index)
         compacted = next((part for part in exchange.calls[:-1] if part.purpose == "compaction"), None)
         if compacted and answer and answer[0].kind is Kind.SUMMARY:
             # The server summarised the messages, and the call's usage is that of the summary alone.
@@ -108,7 +110,7 @@ class _Builder:
                 entered = self._messages.become(held[summaries[-1] :] + messages, index)
             else:
                 entered = self._messages.extend(held + messages, index)
-            self._move_markers(exchange, len(self._messages) - len(messages))
+            self._move_markers(exchange, len(self._preamble) + len(self._messages) - len(exchange.prompt))
         else:
             entered = self._messages.become(messages, index)
 
@@ -128,7 +130,9 @@ class _Builder:
             moved = (
                 marker
                 if marker.blocks <= exchange.preamble
-                else Marker(exchange.preamble + 1 if held is None else marker.blocks + held, marker.lifetime)
+                else Marker(
+                    len(self._preamble) + 1 if held is None else marker.blocks + held, marker.lifetime
+                )
                 for marker in call.request.markers
             )
             call.request = replace(call.request, markers=tuple(dict.fromkeys(moved)))
