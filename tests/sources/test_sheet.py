@@ -82,7 +82,7 @@ def test_any_amount_in_any_locale(cents, marks):
         ("time,input,output\n2026-07-14 09:00 CST,1,1", "give an offset"),
         ("input,cached,output\n900,800,1", "`total input` or `uncached input`"),
         ("input,output,input price\n1,1,0.000003", "per token"),
-        ("input,output,Input tokens,model\n1,1,1,m", "mean the same"),
+        ("input,output,Eingabe,model\n1,1,1,m", "mean the same"),
         ("task,model,input\nt,m,1", "no column holds the output"),
         ('task,input,output\n"a,1,1\nb,1,1\nc,1,1\n', "line 2: a quotation mark is not closed"),
     ],
@@ -175,8 +175,37 @@ def test_stated_rates_and_fees_make_the_bill(tmp_path, turnmeter):
 
 
 @pytest.mark.parametrize(
-    "content", [b"", b"input,output\nhello,world\n", b"\x89PNG\r\n\x1a\n\0", b"PK\x03\x04"]
+    "content", [b"", b"task,input,output\na,hello,world\n", b"\x89PNG\r\n\x1a\n\0", b"PK\x03\x04"]
 )
 def test_other_files_are_not_sheets(tmp_path, content):
     (tmp_path / "file").write_bytes(content)
     assert not sheet.recognises(Log(str(tmp_path / "file")))
+
+
+def test_headings_and_outcomes_on_rows_of_their_own(read):
+    found = read("task,input,output,outcome\na,,,\n,9,1,\n,8,1,\n,,,pass\nb,,,\n,7,1,\n")
+    assert found.attempts == [("a", 2, True), ("b", 1, None)]
+
+
+def test_columns_that_only_look_like_counts_or_rates(read):
+    found = read(
+        "task id,task,input,input tokens,output tokens,cache hit rate,input ($)\n7,a,Hello,9,1,0.8,2"
+    )
+    assert (found.counts, found.attempts) == ([(9, 0, 0, 1)], [("a", 1, None)])
+    assert (found.calls[0].setup.rates, found.problems) == (None, [])
+
+
+def test_writes_that_may_include_the_long_ones(read):
+    assert read("input,output,cache write,long write\n1,1,50,50").counts == [(1, 50, 0, 1)]
+    assert read("input,output,write 5m,write 1h\n1,1,50,20").counts == [(1, 70, 0, 1)]
+    with pytest.raises(TurnmeterError, match="short write"):
+        read("input,output,cache write,long write\n1,1,50,20")
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["2026-07-14 10:30 GMT+2", "14/07/2026 8.30", "2026年7月14日 8:30", "46217.3541666667", "1784017800"],
+)
+def test_one_moment_however_it_is_typed(read, typed):
+    (call,) = read(f"time (UTC),input,output\n{typed},1,1").calls
+    assert call.time == datetime(2026, 7, 14, 8, 30, tzinfo=UTC).timestamp()

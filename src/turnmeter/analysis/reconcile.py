@@ -51,9 +51,11 @@ def reconcile(books: Books, scope: Scope, statement: Statement) -> Report:
     total: Counter[str] = Counter()
     for figures in sums.values():
         total.update(figures)
-    rows = [{"day": day, "model": model} | _row(sums[day, model], in_dollars) for day, model in sorted(sums)]
+    rows: list[dict[str, Any]] = [
+        {"day": day, "model": model} | _row(sums[day, model], in_dollars) for day, model in sorted(sums)
+    ]
     logs_exceed = any(
-        (row["unaccounted_usd" if in_dollars else "unaccounted_tokens"]) < -_ROUNDING for row in rows
+        row["unaccounted_usd" if in_dollars else "unaccounted_tokens"] < -_ROUNDING for row in rows
     )
     return Report(rows, _row(total, in_dollars), _notes(statement, in_dollars, logs_exceed) + logged.notes())
 

@@ -55,6 +55,8 @@ def _tries(cells: Cells) -> list[_Try]:
     current = _Try("", "", {})
     for index, row in enumerate(rows):
         if row.call is None and row.outcome is None:
+            if row.task and not cells.texts("output")[index]:  # a heading over its rows
+                current = _Try(row.task, row.attempt, {})
             continue
         # A blank cell repeats the one above, as merged cells do. A row with a session stands for itself.
         above = _Try("", "", {}) if row.session else current

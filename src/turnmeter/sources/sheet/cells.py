@@ -11,21 +11,22 @@ from turnmeter.errors import TurnmeterError
 from turnmeter.model import DOLLAR, Money
 from turnmeter.sources.log import Log
 from turnmeter.sources.sheet import numbers, times
-from turnmeter.sources.sheet.columns import COUNTS, RATES, USD, column, currency_in, sounds_billed
-from turnmeter.sources.sheet.grid import NUMBER, WORKBOOK, Row, Table
+from turnmeter.sources.sheet.body import NOTHING, body_of
+from turnmeter.sources.sheet.columns import (
+    COUNT_FIELDS,
+    RATES,
+    USD,
+    by_field,
+    column,
+    currency_in,
+    sounds_billed,
+)
+from turnmeter.sources.sheet.grid import NUMBER, Table
 
 T = TypeVar("T")
 
 UNREADABLE: Final = -1  # in place of a count
-_COUNT_FIELDS: Final = (*COUNTS, "uncached", "prompt", "cached", "reasoning", "total")
 _AMOUNT_FIELDS: Final = (*RATES, "tool_fee", "cost")
-_NOTHING: Final = frozenset({"", "-", "–", "—"})
-_UNIT: Final = re.compile(r"(?i)\D*(?:(?:/|per )\s*1[\d,. ]*\D*)?")
-_SUMMARY: Final = re.compile(
-    r"(?i)(?:(?:sub-?|grand )?totals?|totale|totaal|sum|summe|gesamt|somme|suma|average|mean"
-    r"|итого|всего|合计|总计|合計) ?:?"
-)
-_SUBTOTAL: Final = re.compile(r"(?i)(?:sub)?total\b.*|.*\b(?:sub)?total:?")
 _LEAST_RATE: Final = 1000  # a tenth of a cent per million tokens, which is below every model's price
 _OUTCOMES: Final = {
     word: success
@@ -45,9 +46,9 @@ class Cells:
     def __init__(self, table: Table, log: Log) -> None:
         self._table = table
         self._log = log
-        self.columns = table.columns
+        self.columns = by_field(table.named)
         self._check_titles()
-        rows = self._body()
+        rows = body_of(table, self.columns, self.report)
         self.lines = [line for line, _ in rows]
         by_place = list(zip_longest(*(cells for _, cells in rows), fillvalue=""))
         self._texts = {
@@ -57,7 +58,7 @@ class Cells:
         }
         self._blank = [""] * len(rows)
         self._mark = numbers.decimal_mark(
-            self._typed(_COUNT_FIELDS), self._typed(_AMOUNT_FIELDS), table.separator
+            self._typed(COUNT_FIELDS), self._typed(_AMOUNT_FIELDS), table.separator
         )
 
     def report(self, line: int, reason: str) -> None:
@@ -125,7 +126,7 @@ class Cells:
             currency = next((name for name in (*named, column.currency) if name and name != USD), "")
             currency = currency or (USD if any(named) else usual)
             dollars.append(text if currency == USD else "")
-            if currency != USD and text not in _NOTHING:
+            if currency != USD and text not in NOTHING:
                 foreign.add(currency)
         if foreign:
             self.report(
@@ -145,7 +146,7 @@ class Cells:
     def _parsed(
         self, field: str, texts: Sequence[str], parse: Callable[[str], T], instead: str, bad: T | None = None
     ) -> list[T | None]:
-        values: dict[str, T | None] = dict.fromkeys(_NOTHING)
+        values: dict[str, T | None] = dict.fromkeys(NOTHING)
         faults = {}
         for text in dict.fromkeys(texts):
             try:
@@ -166,9 +167,6 @@ class Cells:
         return [text for text in set(chain(*map(self.texts, fields))) if not text.startswith(NUMBER)]
 
     def _check_titles(self) -> None:
-        for found in self._table.named:
-            if (last := self.columns[found.field]) != found:
-                raise TurnmeterError(f"columns {found.title!r} and {last.title!r} mean the same; rename one")
         for needed in ("input", "uncached", "prompt"), ("output",):
             if self.columns.keys().isdisjoint(needed):
                 raise TurnmeterError(
@@ -177,49 +175,6 @@ class Cells:
         for place, title in enumerate(self._table.titles):
             if sounds_billed(title) and not column(title, place):
                 self.report(0, f"column {title[:80]!r} is not understood and is left out")
-
-    def _body(self) -> list[Row]:
-        """The rows that are not blank, repeated titles, units, notes or totals."""
-        table = self._table
-        counts = [self.columns[field].place for field in _COUNT_FIELDS if field in self.columns]
-        identity = [self.columns[field].place for field in ("model", "time", "date") if field in self.columns]
-        width = len(table.titles)
-        rows: list[Row] = []
-        for line, cells in table.rows:
-            if len(cells) < width:
-                cells = [*cells, *[""] * (width - len(cells))]
-            first = next((cell for cell in map(str.strip, cells) if cell), "")
-            numbers_given = "".join([cells[place] for place in counts])
-            if not first or cells[counts[0]].strip() == table.titles[counts[0]]:
-                continue
-            if not any(map(str.isdigit, numbers_given)) and sum(bool(cell.strip()) for cell in cells) == 1:
-                continue
-            if not rows and all(_UNIT.fullmatch(cell) for cell in cells) and self._take_units(cells):
-                continue
-            if all(cells[at].strip() in (first, *_NOTHING) for at in identity) and (
-                _SUMMARY.fullmatch(first)
-                or (identity and _SUBTOTAL.fullmatch(first) and not self._has_step(cells))
-            ):
-                continue
-            if len(cells) > width and table.separator != WORKBOOK and "".join(cells[width:]).strip():
-                self.report(
-                    line, "the row has more cells than there are titles; put values like 1,200 in quotes"
-                )
-                continue
-            rows.append((line, cells))
-        return rows
-
-    def _has_step(self, cells: Sequence[str]) -> bool:
-        return "step" in self.columns and bool(cells[self.columns["step"].place].strip())
-
-    def _take_units(self, units: Sequence[str]) -> bool:
-        if "model" in self.columns and len(units[self.columns["model"].place].strip()) > 4:
-            return False
-        for field, plain in self.columns.items():
-            fuller = column(f"{plain.title} {units[plain.place]}", plain.place)
-            if fuller and fuller.field == field:
-                self.columns[field] = fuller._replace(title=plain.title)
-        return True
 
 
 def _name(text: str) -> str:

@@ -1,13 +1,18 @@
 """What a column's title means: its field, its unit and its currency."""
 
 import re
+from collections.abc import Iterable
 from decimal import Decimal
 from functools import lru_cache
 from typing import Final, NamedTuple
 from unicodedata import normalize
 
+from turnmeter.errors import TurnmeterError
+
 COUNTS: Final = ("input", "cache_write", "long_write", "cache_read", "output")
 RATES: Final = tuple(f"{count}_rate" for count in COUNTS)
+COUNT_FIELDS: Final = (*COUNTS, "uncached", "prompt", "cached", "reasoning", "total")
+_BILLED: Final = (*COUNTS, "uncached", "prompt", "cached", *RATES, "tool_fee")
 TAG: Final = "tag:"
 
 # Word order does not matter. `prompt` is the input with the cached part included.
@@ -70,9 +75,10 @@ _FILLER: Final = frozenset({"tokens", "token", "tok", "count", "number", "no", "
 _SOUNDS_BILLED: Final = re.compile(r"cache|token|\brates?\b|price|\bfees?\b")
 
 _CURRENCY: Final = re.compile(
-    r"(?<![a-z])(?:usd|us\$|dollars?|euros?|eur|gbp|jpy|cny|rmb|inr|chf|cad|aud|nzd|sgd|hkd|twd|krw|brl|mxn|rub|pln"
-    r"|czk|sek|nok|dkk|huf|ils|zar|aed|uah|idr|thb|vnd|yen|yuan|kr|zł|kč|руб|cents?|credits?|(?:r|[acs]|ca|au|nz|hk|nt|mx)\$)"
-    r"(?![a-z])|[$€£¥₹₩₽₺₪₫₴฿¢元円]",
+    r"(?<![a-z])(?:usd|dollars?|eur|gbp|jpy|cny|rmb|inr|chf|cad|aud|nzd|sgd|hkd|twd|krw|brl|mxn|rub|pln"
+    r"|czk|sek|nok|dkk|huf|ils|zar|aed|sar|uah|idr|myr|thb|vnd|ars|clp|ngn|pkr|bdt|egp"
+    r"|(?:euro|pound|franc|rupee|peso|rouble|ruble|cent|credit)s?|yen|yuan|rs\.?|kr|zł|kč|руб"
+    r"|(?:us|[acrs]|ca|au|nz|hk|nt|mx)\$)(?![a-z])|[$¢£¥฿元円\u20a0-\u20bf]",
     re.IGNORECASE,
 )
 USD: Final = "USD"
@@ -108,12 +114,12 @@ def column(title: str, place: int) -> Column | None:
     if title.lower().startswith(TAG):
         return Column(TAG + title[len(TAG) :].strip(), place, title)
     spelled = " ".join(_words(without_currency(title)))
-    words = set(
-        re.sub(r"\bin (?=thousand|million)|(?<=.) in$", "", without_currency(spelled).strip()).split()
-    )
+    words = set(without_currency(spelled).split())
     scale = next((_SCALES[word] for word in words if word in _SCALES), 0)
     currency = currency_in(title) or currency_in(spelled)
     core = frozenset(words - _FILLER - _SCALES.keys() - _RATE_WORDS)
+    if (currency or scale) and len(core) > 1:  # "output in thousands", but "price in"
+        core -= {"in"}
     field = _FIELDS.get(core, "")
     if {"hit", "rate"} <= words and not scale and not currency:  # a share, not a price
         return None
@@ -128,6 +134,20 @@ def column(title: str, place: int) -> Column | None:
     if not field or (currency and field not in ("tool_fee", "cost")):  # "input ($)" is a cost, not a count
         return None
     return Column(field, place, title, Decimal(scale or 1), currency)
+
+
+def by_field(named: Iterable[Column]) -> dict[str, Column]:
+    """Of two titles for one field the plainer wins: `task` over `task id`, `input tokens` over `input`."""
+    columns: dict[str, Column] = {}
+    for found in sorted(named, key=lambda x: ("tok" not in x.title.lower(), _words(x.title) != [x.field])):
+        first = columns.setdefault(found.field, found)
+        if first is found:
+            continue
+        if found.field == "attempt":  # runs that each number their attempts
+            columns[TAG + found.title.lower()] = found._replace(field=TAG + found.title.lower())
+        elif found.field in _BILLED and ("tok" in first.title.lower()) == ("tok" in found.title.lower()):
+            raise TurnmeterError(f"columns {first.title!r} and {found.title!r} mean the same; rename one")
+    return columns
 
 
 def sounds_billed(title: str) -> bool:

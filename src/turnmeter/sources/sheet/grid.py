@@ -38,8 +38,8 @@ class Table:
     rows: Iterator[Row]
 
     @property
-    def columns(self) -> dict[str, Column]:
-        return {column.field: column for column in self.named}
+    def fields(self) -> set[str]:
+        return {column.field for column in self.named}
 
 
 def tables(log: Log, peek: bool = False) -> Iterator[Table]:
@@ -99,6 +99,8 @@ def _workbook_tables(log: Log) -> Iterator[Table]:
         try:
             parts = {part.filename: part.file_size for part in ZipFile(file).infolist()}
         except BadZipFile:
+            if log.path.lower().endswith(".xlsx"):
+                raise TurnmeterError("the workbook is cut short or damaged") from None
             return
         if "xl/workbook.xml" not in parts:
             return

@@ -58,9 +58,10 @@ def calls_of(cells: Cells) -> Iterator[Call | None]:
         empty = usage.count(None) == len(usage)
         anonymous = not (models[row] or stamps[row] or sessions[row])
         bare = not steps[row] and (anonymous if "model" in cells.columns else not cells.texts("task")[row])
-        if (bare and totals.are(usage)) or (
-            empty and not fee and (anonymous or not (models[row] or steps[row]))
-        ):
+        is_total = bare and totals.are(usage)
+        if is_total and not cells.texts("task")[row]:
+            cells.report(line, "the row adds up those above and is taken for a total")
+        if is_total or (empty and not fee and (anonymous or not (models[row] or steps[row]))):
             yield None
             continue
         totals.add(usage)

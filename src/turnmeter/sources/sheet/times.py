@@ -11,8 +11,11 @@ from turnmeter.sources.sheet.numbers import Ambiguous
 
 _YEAR_LAST: Final = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")
 _YEAR_FIRST: Final = re.compile(r"(\d{4})[-/.年년] ?(\d\d?)[-/.月월] ?(\d\d?)[.日일]?")
+_OTHER_CLOCK: Final = re.compile(r"(?<=\d )(\d\d?)[.h](\d\d)(?: Uhr)?$")
+_ZONE_BEFORE_OFFSET: Final = re.compile(r"(?:GMT|UTC) ?(?=[-+]\d)")  # dateutil would turn the sign round
 _PLAIN_NUMBER: Final = re.compile(r"\d+(?:[.,]\d+)?")
 _SERIAL_START: Final = datetime(1899, 12, 30)
+_UNLIKE_DAYS: Final = datetime(2000, 1, 1), datetime(2004, 3, 3)
 _YEARS: Final = range(2015, 2100)
 _NOON: Final = 12  # a bare date keeps its day in most other time zones
 
@@ -38,6 +41,7 @@ def has_clock(text: str) -> bool:
 def moment(text: str, day_first: bool | None, utc: bool) -> float:
     """Seconds since the epoch. A time that names no zone is local, unless `utc`."""
     text = normalize("NFKC", text).removeprefix(NUMBER)
+    text = _ZONE_BEFORE_OFFSET.sub("", _OTHER_CLOCK.sub(r"\1:\2", text))
     try:
         when = _from_number(text) if _PLAIN_NUMBER.fullmatch(text) else _from_text(text, day_first)
         if when.year not in _YEARS:
@@ -68,13 +72,16 @@ def _from_text(text: str, day_first: bool | None) -> datetime:
         elif day_first is None and first != second:
             raise Ambiguous(f"{found[0]} may have the day or the month first; write dates like 2026-07-14")
         day, month = (first, second) if day_first else (second, first)
-        text = f"20{found[4][-2:]}-{month:02}-{day:02}{text[found.end() :]}"
+        text = f"{found[4] if found[4][2:] else '20' + found[4]}-{month:02}-{day:02}{text[found.end() :]}"
     try:
         return datetime.fromisoformat(text)
     except ValueError:
         from dateutil.parser import parse
 
-        return parse(text, default=datetime.min, tzinfos=_zone)
+        when, other = (parse(text, default=day, tzinfos=_zone) for day in _UNLIKE_DAYS)
+        if when != other:  # a part of the date was missing
+            raise
+        return when
 
 
 def _zone(name: str | None, offset: int | None) -> tzinfo | int | None:
