@@ -3,7 +3,8 @@
     python bench/readers.py FOLDER... [--megabytes 20]
 
 The small input is the folders' files as they are. The large one is a single file: the median sample with
-its records repeated under new ids. Times are processor time, best of three; sizes are before compression.
+its records repeated under new ids. Times are processor time, best of three; sizes are decompressed.
+Every ratio is to Claude Code on all of its samples, since its single files differ severalfold.
 """
 
 import argparse
@@ -30,7 +31,7 @@ BASELINE = "claude_code"
 
 
 def renamed(text, copy):
-    return IDS.sub(rf'\1{copy:04x}"', text) if copy else text
+    return IDS.sub(rf'\g<1>{copy:04x}"', text) if copy else text
 
 
 def grow_text(sample, target, copies):
@@ -131,7 +132,7 @@ def main():
     parser.add_argument("--megabytes", type=int, default=20)
     options = parser.parse_args()
     gc.disable()  # as in turnmeter itself
-    samples, baseline = samples_in(options.folders), {}
+    samples, baseline = samples_in(options.folders), None
     if BASELINE not in samples:
         parser.error("the folders hold no Claude Code log to compare with")
     print(f"{'':16}" + "".join(f"{name + ' MB':>12}{'ms/MB':>8}{'ratio':>7}" for name in ("small", "large")))
@@ -139,10 +140,11 @@ def main():
         small, row = samples[source.module], ""
         with tempfile.TemporaryDirectory() as folder:
             large = grown(small, Path(folder), options.megabytes * 10**6)
-            for name, paths in {"small": small, "large": large}.items():
+            for paths in (small, large):
                 if paths:
                     megabytes, pace = speed(source, paths)
-                    row += f"{megabytes:12.1f}{pace:8.1f}{pace / baseline.setdefault(name, pace):7.1f}"
+                    baseline = baseline or pace
+                    row += f"{megabytes:12.1f}{pace:8.1f}{pace / baseline:7.1f}"
         print(f"{source.module:16}{row or '   no sample'}", flush=True)
 
     with tempfile.TemporaryDirectory() as home:

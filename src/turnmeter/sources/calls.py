@@ -1,6 +1,6 @@
 """What the readers of many-provider agents share in making a call: its setup, its keys, its stated cost."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Annotated, Final, TypeAlias
 
@@ -8,9 +8,12 @@ from msgspec import Meta
 
 from turnmeter.dialects.blocks import call_key
 from turnmeter.model import DOLLAR, Call, Flag, Money, Setup
+from turnmeter.rules.models import maker_of
 
 Dollars: TypeAlias = Annotated[float, Meta(ge=-1e6, le=1e6)]
-Milliseconds: TypeAlias = Annotated[float, Meta(ge=0, le=1e14)]
+Milliseconds: TypeAlias = float
+
+_FAR_FUTURE: Final = 1e10
 
 # The names that OpenCode, pi, Cline, Inspect and LiteLLM give to the same services.
 _PROVIDERS: Final = {
@@ -33,7 +36,7 @@ def setup_of(model: str, service: str = "", version: str = "", effort: str = "")
     if not service and slash and (prefix in _PROVIDERS or prefix in _PLATFORMS):
         service, model = prefix, rest
     platform = "" if service in _PROVIDERS else _PLATFORMS.get(service, service)
-    return Setup(model, _PROVIDERS.get(service, ""), platform, version, effort=effort)
+    return Setup(model, maker_of(model) or _PROVIDERS.get(service, ""), platform, version, effort=effort)
 
 
 def identify(call: Call, identity: str, session: str = "") -> Call:
@@ -73,7 +76,11 @@ def money(dollars: float | None) -> Money | None:
 
 
 def seconds(time: datetime | float | None) -> float | None:
-    """From a date, or from JavaScript's milliseconds."""
+    """From JavaScript's milliseconds, or from a date. One without a zone is a container's, on UTC."""
     if isinstance(time, datetime):
-        return time.timestamp()
-    return time / 1000 if time else None
+        return plausible((time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp())
+    return plausible(time / 1000) if time else None
+
+
+def plausible(time: float | None) -> float | None:
+    return time if time and 0 < time < _FAR_FUTURE else None

@@ -12,6 +12,7 @@ from msgspec.structs import astuple, replace
 
 from turnmeter.dialects.blocks import content_block
 from turnmeter.model import Call, Count, Depth, Flag, Kind, Setup, Thread, Trait
+from turnmeter.rules.models import maker_of
 from turnmeter.sources.builder import ThreadBuilder
 from turnmeter.sources.calls import flag_gaps, identify, seconds, uncached
 from turnmeter.sources.documents import ABSENT, CamelFields, parse_record
@@ -110,6 +111,7 @@ class _Session:
         self._main = ThreadBuilder(Thread(name, "copilot", name, Depth.LOG))
         self.builders = {"": self._main}
         self._setup = Setup()
+        self._system: dict[ThreadBuilder, Raw] = {}
         self._untotalled: list[Call] = []  # since the client last started
         self._totals: dict[str, _Usage] = {}  # at the last shutdown, by model
 
@@ -123,7 +125,8 @@ class _Session:
             builder.add_tool_result(data.tool_call_id, content, failed=not data.success)
         elif event.type == "user.message":
             builder.add_prompt(data.transformed_content or data.content)
-        elif event.type == "system.message":
+        elif event.type == "system.message" and data.content != self._system.get(builder):
+            self._system[builder] = data.content  # each prompt repeats it
             builder.set_prefix([content_block(Kind.SYSTEM, 0, data.content)])
         elif event.type == "session.compaction_complete" and data.success:
             builder.compact(tokens_before=data.pre_compaction_tokens)
@@ -146,8 +149,10 @@ class _Session:
         thread.id = thread.session = data.session_id or thread.id
         thread.started = thread.started or seconds(event.timestamp)
         thread.project = thread.project or context.cwd or ""
+        model = data.new_model or data.selected_model or setup.model
         self._setup = Setup(
-            data.new_model or data.selected_model or setup.model,
+            model,
+            maker_of(model),
             version=data.copilot_version or setup.version,
             branch=context.branch or setup.branch,
             effort=data.reasoning_effort or setup.effort,
@@ -156,12 +161,15 @@ class _Session:
             self._main.next_flags |= Flag.RESUMED
             self._untotalled = []
 
+    def _on(self, model: str) -> Setup:
+        return replace(self._setup, model=model, provider=maker_of(model))
+
     def _read_answer(self, builder: ThreadBuilder, event: _Event, data: _Data) -> None:
         last = builder.calls[-1] if builder.calls else None
         if last and last.id and last.id == data.api_call_id:  # one answer in several chunks
             last.output = max(last.output, data.output_tokens or 0)
         else:
-            setup = replace(self._setup, model=data.model) if data.model else self._setup
+            setup = self._on(data.model) if data.model else self._setup
             call = Call(seconds(event.timestamp), setup, flags=Flag.NO_USAGE, id=data.api_call_id or "")
             builder.add_call(identify(call, event.id or f"copilot:{call.time}"))
             call.output = data.output_tokens or 0  # it may still change, so it is no part of the key
@@ -191,7 +199,7 @@ class _Session:
             output -= logged if models_agree else Counter()
         for model, usage in spent.items():
             written, read = usage.cache_write_tokens, usage.cache_read_tokens
-            fresh, setup = uncached(usage.input_tokens, written + read), replace(self._setup, model=model)
+            fresh, setup = uncached(usage.input_tokens, written + read), self._on(model)
             row = Call(seconds(event.timestamp), setup, fresh, written, read, output[model])
             row.purpose, row.flags = "session total", Flag.PART | Flag.SUMMED
             if row.prompt or row.output:

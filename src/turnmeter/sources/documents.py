@@ -1,8 +1,9 @@
 """Logs that are one JSON document, or rows of them. As with lines, a bad record costs only itself."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from pathlib import Path
-from typing import Final, TypeVar
+from typing import Any, Final, TypeVar
 
 from msgspec import DecodeError, Raw, Struct, ValidationError, json
 
@@ -12,6 +13,8 @@ from turnmeter.sources.log import Log
 T = TypeVar("T")
 
 ABSENT: Final = Raw()
+
+_decoder_of: Final[Callable[[Any], json.Decoder[Any]]] = cache(partial(json.Decoder, strict=False))
 
 
 class Fields(Struct, gc=False):
@@ -23,13 +26,16 @@ class CamelFields(Struct, gc=False, rename="camel"):
 
 
 def parse(content: bytes | str | Raw, shape: type[T]) -> T:
+    decoder: json.Decoder[T] = _decoder_of(shape)
     try:
         try:
-            return json.decode(content, type=shape)
+            return decoder.decode(content)
         except ValidationError:
             raise
         except (DecodeError, UnicodeError):
-            return json.decode(_made_strict(content), type=shape)
+            return decoder.decode(_made_strict(content))
+    except ValidationError as error:
+        raise TurnmeterError(str(error)) from None
     except UnicodeError:
         raise TurnmeterError("it is not valid Unicode text") from None
     except (ValueError, DecodeError, RecursionError) as error:

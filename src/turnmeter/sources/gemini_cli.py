@@ -14,6 +14,7 @@ from turnmeter.sources.documents import ABSENT, CamelFields, parse, parse_record
 from turnmeter.sources.editable import EditableThread
 from turnmeter.sources.log import Log
 
+_START: Final = re.compile(rb'\s*\{[^{]{0,2000}"(?:projectHash"|messages":(?s:.*?)"type":\s*"gemini")')
 _JOURNAL: Final = re.compile(rb'\s*\{(?!.*"messages")[^\n]*\}[ \t\r]*(?:\n|$)')
 _INJECTED: Final = re.compile(rb'"(?:\\n)*<(session_context|loaded_context|state_snapshot)>')
 
@@ -78,12 +79,11 @@ class _Record(CamelFields):
     remove_ids: list[str] | None = None
 
 
-_RECORDS: Final = json.Decoder(_Record)
+_RECORDS: Final = json.Decoder(_Record, strict=False)
 
 
 def recognises(log: Log) -> bool:
-    start = log.head[:2000]
-    return start.lstrip().startswith(b"{") and b'"sessionId"' in start and b'"projectHash"' in start
+    return bool(_START.match(log.head))
 
 
 def read(log: Log) -> Iterator[Thread]:
@@ -142,7 +142,7 @@ class _Chat(EditableThread):
     def read(self, record: _Record) -> None:
         if record.type == "user":
             self._read_user(record)
-        elif record.type == "gemini":
+        elif record.type == "gemini" or record.tokens:
             self._read_answer(record)
         elif record.kind == "history":
             self._add_recorded_results()

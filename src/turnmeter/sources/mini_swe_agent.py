@@ -13,7 +13,7 @@ from turnmeter.dialects.targets import program_of
 from turnmeter.dialects.wire import MALFORMED
 from turnmeter.model import Attempt, Depth, Kind, Thread, Trait
 from turnmeter.sources.builder import ThreadBuilder
-from turnmeter.sources.calls import Dollars, identify, money, setup_of
+from turnmeter.sources.calls import Dollars, identify, money, plausible, setup_of
 from turnmeter.sources.documents import Fields, companion, parse, parse_records
 from turnmeter.sources.log import Log
 
@@ -161,12 +161,12 @@ class _Run(ThreadBuilder):
         service = "openrouter" if "openrouter" in config.model_type else ""
         asked = setup_of(config.model.model_name, service)
         setup = setup_of(response.model or asked.model, asked.platform or asked.provider, version)
-        time = response.created or time or extra.timestamp
+        time = plausible(response.created or time) or plausible(extra.timestamp)
         identity = f"{response.id}:{time}" if response.id and time else self._content_id
         for call in openai_usage.calls_of(usage, setup):
             call.time = time
             if not call.purpose:
-                call.id, call.end = response.id or "", extra.timestamp
+                call.id, call.end = response.id or "", plausible(extra.timestamp)
                 call.recorded_cost = openai_usage.stated_cost(usage) or money(extra.cost)
             self.add_call(identify(call, f"mini:{identity}:{len(self.calls)}", self._trial))
 

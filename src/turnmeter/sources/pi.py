@@ -93,7 +93,7 @@ class _Entry(CamelFields):
     replacement: _Message | None = None
 
 
-_ENTRIES: Final = json.Decoder(_Entry)
+_ENTRIES: Final = json.Decoder(_Entry, strict=False)
 
 
 def recognises(log: Log) -> bool:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Final
 
@@ -37,14 +36,14 @@ from turnmeter.sources.harbor.records import (
 )
 from turnmeter.sources.log import Log
 
-_VERSION: Final = re.compile(rb'"schema_version":\s*"ATIF-')
+_MARKS: Final = re.compile(rb'"schema_version":\s*"ATIF-|"total_prompt_tokens":(?s:.{0,2000})"steps":')
 # Harbor's adapters for these agents leave cache writes out of `prompt_tokens`.
 _WRITES_APART: Final = ("opencode", "openclaw", "mimo", "rovodev")
 _REASONING_APART: Final = ("opencode", "mimo")
 
 
 def recognises(log: Log) -> bool:
-    return log.head.lstrip().startswith(b"{") and bool(_VERSION.search(log.head))
+    return log.head.lstrip().startswith(b"{") and bool(_MARKS.search(log.head))
 
 
 def read(log: Log) -> Iterator[Thread]:
@@ -59,7 +58,7 @@ def read(log: Log) -> Iterator[Thread]:
     attempt = _attempt_of(trial, trajectory, folder.name if path.parent.name == "agent" else session)
     project = str((trajectory.agent.extra or {}).get("cwd") or "")
     main = Thread(
-        session, "harbor", session, Depth.EXCERPT, _seconds(trial.started_at), project, attempt=attempt
+        session, "harbor", session, Depth.EXCERPT, seconds(trial.started_at), project, attempt=attempt
     )
     runs = [_Run(main, trajectory, path, f"{fingerprint(content)}")]
     for run in runs:  # grows as subagents are found
@@ -112,7 +111,7 @@ class _Run:
             [content_block(Kind.TOOL_DEFINITION, 0, tool, tool=_name_of(tool)) for tool in tools]
         )
         for step in parse_records(log, self.trajectory.steps, Step, "step"):
-            self._thread.started = self._thread.started or _seconds(step.timestamp)
+            self._thread.started = self._thread.started or seconds(step.timestamp)
             extra = step.extra or StepExtra()
             name = (extra.agent_id or "sidechain") if extra.is_sidechain else ""
             if name not in self.builders:
@@ -133,7 +132,7 @@ class _Run:
         self._add_call(self.builders[""], Step(llm_call_count=2), metrics)
 
     def _add_call(self, builder: ThreadBuilder, step: Step, metrics: Metrics) -> None:
-        agent, time = self.trajectory.agent, _seconds(step.timestamp)
+        agent, time = self.trajectory.agent, seconds(step.timestamp)
         effort = str(step.reasoning_effort or "")
         setup = setup_of(step.model_name or agent.model_name or "", "", agent.version, effort)
         call = _with_counts(Call(time or self._thread.started, setup, end=time), metrics, agent.name)
@@ -214,8 +213,3 @@ def _parts(content: list[Part] | str | None) -> list[Part]:
 def _name_of(tool: dict[str, Any]) -> str:
     function = tool.get("function")
     return str((function if isinstance(function, dict) else tool).get("name", ""))
-
-
-def _seconds(time: datetime | None) -> float | None:
-    """A time without a zone is a container's, which runs on UTC."""
-    return seconds(time.replace(tzinfo=time.tzinfo or UTC)) if time else None

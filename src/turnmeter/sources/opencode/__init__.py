@@ -19,8 +19,7 @@ from turnmeter.sources.opencode.conversation import thread_of
 from turnmeter.sources.opencode.records import Export, Message, Part, Session, Time
 
 _SQLITE: Final = b"SQLite format 3\0"
-_EXPORT: Final = re.compile(rb'\{\s*"info":\s*\{.*?"id":\s*"ses_', re.DOTALL)
-_EXPORT_START: Final = 2000
+_EXPORT: Final = re.compile(rb'\{\s*"(?:info":.{0,2000}?"id":\s*"ses_|messages":.*?"modelID":)', re.DOTALL)
 _TABLES: Final = {
     "sqlite_master",
     "session",
@@ -36,7 +35,7 @@ _LAYOUTS: Final = ({"session", "message", "part"}, {"session_v2", "session_messa
 def recognises(log: Log) -> bool:
     if not log.head.startswith(_SQLITE):
         # PowerShell redirects into UTF-16.
-        start = log.head[:_EXPORT_START].replace(b"\0", b"").lstrip(b"\xff\xfe \t\r\n")
+        start = log.head.replace(b"\0", b"").lstrip(b"\xff\xfe \t\r\n")
         return bool(_EXPORT.match(start))
     try:
         with closing(_connect(log.path)) as database:
