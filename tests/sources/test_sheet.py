@@ -209,3 +209,7 @@ def test_writes_that_may_include_the_long_ones(read):
 def test_one_moment_however_it_is_typed(read, typed):
     (call,) = read(f"time (UTC),input,output\n{typed},1,1").calls
     assert call.time == datetime(2026, 7, 14, 8, 30, tzinfo=UTC).timestamp()
+
+
+def test_ungrouped_counts_show_that_a_mark_is_decimal(read):
+    assert read("input;output;fee\n12000;1;1.250").calls[0].meters == {Meter.STATED_FEE: DOLLAR * 5 // 4}

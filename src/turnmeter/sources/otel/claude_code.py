@@ -10,7 +10,6 @@ from turnmeter.dialects.blocks import call_key
 from turnmeter.dialects.targets import describe_call
 from turnmeter.model import DOLLAR, Call, Count, Depth, Flag, Kind, Setup, Thread, Trait
 from turnmeter.sources.builder import ThreadBuilder
-from turnmeter.sources.calls import session_key
 from turnmeter.sources.otel.events import Amount, Stamp, sized_block
 from turnmeter.sources.otel.otlp import Signal
 
@@ -169,11 +168,7 @@ def _call(event: _Event, identity: str) -> Call:
     named = event.request_id and not call.error
     call.keys = (call_key(event.request_id if named else identity, call.prompt),)
     # Older versions, and Bedrock, give no request id; the log then knows the call by its session and counts.
-    call.seeks = (
-        *call.keys,
-        session_key(event.session, call),
-        call_key(f"{event.session}:{call.cache_read}", call.prompt),
-    )
+    call.seeks = (*call.keys, call_key(f"{event.session}:{call.cache_read}", call.prompt))
     return call
 
 

@@ -1,7 +1,8 @@
 """Numbers in any locale. `1.250` is settled by the sheet's other numbers, or not at all."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from decimal import Decimal
 from typing import Final
 from unicodedata import normalize
@@ -38,22 +39,33 @@ def _own_mark(digits: str) -> str:
     return digits.rstrip("0123456789")[-1:]
 
 
-def decimal_mark(counts: Iterable[str], amounts: Iterable[str], separator: str) -> str:
-    """The mark that a sheet's numbers agree on, or nothing."""
-    marks = set()
-    grouping = set()
-    for whole, texts in (True, counts), (False, amounts):
-        for text in {text for text in texts if not text.isdecimal()}:
-            try:
-                _, digits, _, suffix = _parts(text)
-            except ValueError:
-                continue
-            marks.add(_own_mark(digits))
-            if whole and not suffix and (either := _EITHER_WAY.fullmatch(digits)):
-                grouping.add(_OTHER_MARK[either[1]])
+def decimal_mark(counts: Collection[str], amounts: Collection[str], separator: str) -> str:
+    """The mark that a sheet's numbers agree on, by the best evidence that there is; or nothing."""
+    whole, fractional = _digits(counts), _digits(amounts)
+    proven = {_own_mark(digits) for digits, _ in whole + fractional} - {""}
+    not_grouping = {_OTHER_MARK[mark] for mark in _open_marks(x for x, suffix in whole if not suffix)}
     # Where the comma is the decimal mark, spreadsheets do not separate cells with it.
-    marks = marks - {""} or grouping or ({"."} if separator == "," else set())
+    customary = {"."} if separator == "," else set()
+    # Who writes 12000 or 12 000 tokens does not write 1.250 for a thousand-odd dollars.
+    never_groups = any(len(text) > 3 and text.isdecimal() for text in (_PADDING.sub("", x) for x in counts))
+    used = _open_marks(digits for digits, _ in fractional) if never_groups else set()
+    marks = proven or not_grouping or customary or used
     return marks.pop() if len(marks) == 1 else ""
+
+
+def _digits(texts: Iterable[str]) -> list[tuple[str, str]]:
+    """The digits and the suffix of each number that is more than digits."""
+    found = []
+    for text in texts:
+        if not text.isdecimal():
+            with suppress(ValueError):
+                _, digits, _, suffix = _parts(text)
+                found.append((digits, suffix))
+    return found
+
+
+def _open_marks(numbers: Iterable[str]) -> set[str]:
+    return {either[1] for digits in numbers if (either := _EITHER_WAY.fullmatch(digits))}
 
 
 def number(text: str, mark: str, whole: bool = False) -> Decimal:
