@@ -10,12 +10,25 @@ from typing import Final
 
 from msgspec.structs import replace
 
+from turnmeter.errors import TurnmeterError
 from turnmeter.model import Image, Setup
 from turnmeter.rules.images.methods import Look, Size, apply
 from turnmeter.rules.images.rule import DEFAULT_DETAIL, Rule, own_rules
 from turnmeter.rules.images.table import RULES
+from turnmeter.settings import settings_path
 
-__all__ = ["Look", "Rule", "Size", "details_of", "image_tokens", "look", "own_rules", "rule_of", "seen_size"]
+__all__ = [
+    "Look",
+    "Rule",
+    "Size",
+    "checked_rule",
+    "details_of",
+    "image_tokens",
+    "look",
+    "own_rules",
+    "rule_of",
+    "seen_size",
+]
 
 _EPOCH: Final = date(1970, 1, 1)
 
@@ -41,6 +54,19 @@ def rule_of(
 ) -> Rule | None:
     """A detail that the model does not take gets the default one."""
     return _rule(setup.model, setup.platform, detail, _day_of(time), own)
+
+
+def checked_rule(setup: Setup, detail: str = "", own: tuple[Rule, ...] = ()) -> Rule:
+    """Today's rule for a model and a detail that the user named."""
+    rule, details = rule_of(setup, detail, None, own), details_of(setup, own)
+    if rule is None:
+        raise TurnmeterError(
+            f"no image rule is known for '{setup.model}'; name a model such as claude-opus-5, gpt-5.5 or "
+            f"gemini-3.5-flash, or add an [[images]] row to {settings_path()}"
+        )
+    if detail and details and detail.lower() not in details:
+        raise TurnmeterError(f"{setup.model} takes no detail '{detail}', only {', '.join(details)}")
+    return rule
 
 
 def details_of(setup: Setup, own: tuple[Rule, ...] = ()) -> tuple[str, ...]:

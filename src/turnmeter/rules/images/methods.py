@@ -29,6 +29,13 @@ def apply(rule: Rule, width: int, height: int) -> Look:
     return _METHODS[rule.method](rule, (width, height))
 
 
+def interval(rule: Rule, width: int, height: int) -> tuple[int, int]:
+    """The fewest and the most tokens that the sources allow."""
+    counts = [apply(reading, width, height).tokens for reading in (rule, rule.rival) if reading]
+    rounding = int(rule.multiplier != 1)  # OpenAI says that a bill may differ by one token
+    return max(1, min(counts) - rounding), max(counts) + rounding
+
+
 def cells(size: Size, side: int) -> Size:
     """How many squares across and down it takes to cover an image."""
     return -(-size[0] // side), -(-size[1] // side)
@@ -122,7 +129,9 @@ def _grid(rule: Rule, size: Size) -> Look:
 
 
 def _flat(rule: Rule, size: Size) -> Look:
-    return Look(*size, rule.base, (f"{rule.base:,} tokens at any size",))
+    steps: list[str] = []
+    size = _shrunk(size, max(size), rule.max_side, "long", steps)
+    return Look(*size, rule.base, (*steps, f"{rule.base:,} tokens at any size"))
 
 
 _METHODS: Final[dict[Method, Callable[[Rule, Size], Look]]] = {

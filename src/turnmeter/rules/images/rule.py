@@ -21,7 +21,7 @@ _KEYS: Final[dict[Method, tuple[set[str], set[str]]]] = {
     "tiles": ({"per_tile"}, {"base", "max_side"}),
     "grid": ({"budget"}, set()),
     "crops": ({"per_tile"}, {"base"}),
-    "flat": ({"base"}, set()),
+    "flat": ({"base"}, {"max_side"}),
 }
 _NUMBERS: Final = {key for keys in _KEYS.values() for group in keys for key in group}
 

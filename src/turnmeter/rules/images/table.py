@@ -82,7 +82,7 @@ def _openai_tiles() -> Iterator[Rule]:
         (("o1", "o1-pro", "o3"), 75, 150),
         ("computer-use-preview", 65, 129),
     ):
-        low = Rule(model=model, detail="low", method="flat", base=base, source=OPENAI)
+        low = Rule(model=model, detail="low", method="flat", base=base, max_side=512, source=OPENAI)
         yield low
         yield replace(low, detail=("high", "auto"), method="tiles", per_tile=per_tile, max_side=2048)
 
