@@ -52,13 +52,13 @@ def test_the_first_score_is_the_outcome(tmp_path, value, success):
     assert (attempt.task, attempt.criterion, attempt.success) == ("quiz/7", "match", success)
 
 
-def test_grading_is_no_part_of_the_attempt_and_a_cached_answer_is_free(tmp_path):
+def test_grading_is_a_subagent_and_a_cached_answer_is_free(tmp_path):
     scorer = {"event": "span_begin", "id": "s", "type": "scorer", "name": "judge"}
     solver, grader = read(
         document(tmp_path, sample(call("a"), call("b", cache="read"), scorer, call("c", span_id="s")))
     )
     assert (len(solver.calls), solver.attempt.id) == (1, "u1")
-    assert (len(grader.calls), grader.subagent, grader.attempt) == (1, "scorer", None)
+    assert (len(grader.calls), grader.subagent, grader.attempt.id) == (1, "scorer", "u1")
 
 
 def test_pooled_messages_attachments_and_a_trimmed_history(tmp_path):

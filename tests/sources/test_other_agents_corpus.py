@@ -67,5 +67,5 @@ def test_inspects_calls_add_up_to_its_own_statistics(agent_logs):
         threads = read(path)
         read_tokens = sum(call.prompt + call.output for thread in threads for call in thread.calls)
         assert read_tokens == sum(usage["total_tokens"] for usage in usages)
-        outcomes += [thread.attempt.success for thread in threads if thread.attempt]
+        outcomes += [thread.attempt.success for thread in threads if not thread.subagent]
     assert (outcomes.count(True), outcomes.count(False)) == (147, 54)

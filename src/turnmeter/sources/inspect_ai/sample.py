@@ -48,9 +48,7 @@ def threads_of(log: Log, evaluation: Evaluation, sample: Sample) -> Iterator[Thr
         if (key := (span, role, str(event.model))) not in agents:
             thread = replace(main, id=f"{name}/{len(agents)}", parent=name, calls=[], compactions=[])
             thread.subagent = role or "agent"
-            if role == _SCORER:  # grading is billed, but is no part of what the attempt cost
-                thread.attempt = None
-            elif not has_main:
+            if role != _SCORER and not has_main:
                 thread, has_main = main, True
             agents[key] = _Agent(thread, messages, evaluation.packages.get("inspect_ai", ""))
         try:
