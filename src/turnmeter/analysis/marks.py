@@ -69,3 +69,18 @@ def by_attempt(thread: Thread) -> Iterator[Thread]:
             for call, owner in zip(thread.calls, owners, strict=True)
         ]
         yield replace(thread, attempt=attempt, branch_attempts=None, calls=calls)
+
+
+def without_places(marks: Sequence[Mark], taken: Mark) -> list[Mark]:
+    """A session or a branch serves one attempt, so a new mark takes it from any other."""
+    rest = (
+        replace(
+            mark,
+            sessions=tuple(x for x in mark.sessions if x not in taken.sessions),
+            projects=tuple(
+                x for x in mark.projects if mark.branch != taken.branch or x not in taken.projects
+            ),
+        )
+        for mark in marks
+    )
+    return [mark for mark in rest if mark.sessions or mark.projects]

@@ -1,0 +1,136 @@
+"""The figures that a check can limit, each with what is missing from it."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+from typing import Any, Final, NamedTuple
+
+from turnmeter.analysis.attempts import runs_in
+from turnmeter.analysis.books import Books
+from turnmeter.analysis.breakdown import Parts, bill_of, content_of
+from turnmeter.analysis.causes import UNKNOWN
+from turnmeter.analysis.misses import Miss, diagnose
+from turnmeter.analysis.report import grand_total
+from turnmeter.analysis.screens import screens
+from turnmeter.analysis.selection import Scope
+from turnmeter.analysis.tasks import figures_of
+from turnmeter.model import Thread
+
+
+class Gauge(NamedTuple):
+    source: str  # the attribute of Measures that holds it
+    needs: tuple[str, ...]  # keys of _GAPS
+    higher_is_better: bool = False
+    in_baseline: bool = True
+
+
+_COST: Final = ("tasks", "usage", "output", "prices", "fees", "calls")
+_IMAGES: Final = ("images", "usage")
+GAUGES: Final = {
+    "cost_per_success_usd": Gauge("of_tasks", (*_COST, "outcomes", "successes")),
+    "cost_per_completed_task_usd": Gauge("of_tasks", (*_COST, "outcomes", "successes"), in_baseline=False),
+    "cost_per_attempt_usd": Gauge("of_tasks", _COST, in_baseline=False),
+    "steps_per_attempt": Gauge("of_tasks", ("tasks", "calls"), in_baseline=False),
+    "success_rate": Gauge("of_tasks", ("tasks", "outcomes"), higher_is_better=True),
+    "peak_context": Gauge("of_calls", ("usage", "steps")),
+    "cache_hit_rate": Gauge("of_calls", ("usage", "cache"), higher_is_better=True),
+    "avoidable_misses": Gauge("of_prefix", ("usage", "cache", "conversations", "causes")),
+    "visual_tokens_per_step": Gauge("of_images", _IMAGES),
+    "tokens_per_image": Gauge("of_images", _IMAGES),
+    "image_cache_hit_rate": Gauge("of_images", (*_IMAGES, "cache"), higher_is_better=True),
+    "image_reads_per_completed_task": Gauge("of_images", (*_IMAGES, "outcomes")),
+    "steps_per_task": Gauge("of_images", _IMAGES),
+    "p50_image_tokens_per_task": Gauge("of_images", _IMAGES),
+    "p95_image_tokens_per_task": Gauge("of_images", _IMAGES),
+    "image_share_of_input": Gauge("of_images", _IMAGES),
+}
+
+
+class Stability(NamedTuple):
+    avoidable: list[Miss]
+    unexplained: int  # misses whose requests were not seen
+    conversations: int  # threads that could have missed
+
+
+class Measures:
+    """What the selected calls come to. Each part is worked out when a limit asks for it."""
+
+    def __init__(self, books: Books, scope: Scope) -> None:
+        self.books, self.scope = books, scope
+        self.runs = runs_in(books, scope)
+        self.totals = grand_total(books, scope).totals
+        self.of_tasks = figures_of(self.runs.attempts)
+        self.of_calls = self.totals.figures()
+
+    @cached_property
+    def of_images(self) -> dict[str, Any]:
+        total: dict[str, Any] = screens(self.books, self.scope)["total"]
+        return total
+
+    @cached_property
+    def stability(self) -> Stability:
+        parts = list(self.books.map(partial(_stability, self.scope), self.scope.selection))
+        return Stability(
+            [miss for part in parts for miss in part.avoidable],
+            sum(part.unexplained for part in parts),
+            sum(part.conversations for part in parts),
+        )
+
+    @property
+    def of_prefix(self) -> dict[str, Any]:
+        return {"avoidable_misses": len(self.stability.avoidable)}
+
+    @cached_property
+    def content(self) -> Parts:
+        """Of an average attempt or session; its bill, where the sources show no content."""
+        runs = self.runs.attempts or self.runs.sessions
+        return (content_of(self.books, self.scope, runs) or bill_of(runs)) if runs else {}
+
+    def read(self, name: str) -> tuple[float | None, str]:
+        """A figure, and why it cannot be relied on, if so."""
+        gauge = GAUGES[name]
+        value = getattr(self, gauge.source)[name]
+        for count, gap in (_GAPS[need] for need in ("anything", *gauge.needs)):
+            if found := count(self):
+                return value, gap.format(found)
+        return value, "the sources do not show it" if value is None else ""
+
+
+def _stability(scope: Scope, threads: Iterable[Thread]) -> Stability:
+    avoidable, unexplained, conversations = [], 0, 0
+    for thread in threads:
+        steps = [call for call in thread.calls if call.is_step]
+        conversations += any(map(scope.selection.bills, steps[1:]))
+        for miss in diagnose(thread, scope):
+            if miss.avoidable:
+                avoidable.append(miss)
+            unexplained += miss.evidence == UNKNOWN and not thread.calls[miss.call].request
+    return Stability(avoidable, unexplained, conversations)
+
+
+def _total(measures: Measures, field: str) -> int:
+    """Over the selected calls, and over attempts, which may reach beyond them."""
+    return max(
+        getattr(measures.totals, field, 0), sum(getattr(run.spend, field) for run in measures.runs.attempts)
+    )
+
+
+# How much of each thing is missing, and how to say so.
+_GAPS: Final[dict[str, tuple[Callable[[Measures], int], str]]] = {
+    "anything": (lambda x: not (x.totals.calls or x.runs.attempts), "there are no calls"),
+    "tasks": (lambda x: not x.runs.attempts, "no tasks are named"),
+    "outcomes": (lambda x: x.of_tasks["unknown"], "attempts with no outcome: {:,}"),
+    "successes": (lambda x: not x.of_tasks["successes"], "no attempt succeeded"),
+    "calls": (lambda x: x.of_tasks["attempts_without_calls"], "attempts that show no calls: {:,}"),
+    "usage": (lambda x: _total(x, "no_usage"), "calls that gave no usage: {:,}"),
+    "output": (lambda x: _total(x, "output_at_least"), "calls whose final output was not logged: {:,}"),
+    "prices": (lambda x: x.of_tasks["unpriced_tokens"], "unpriced tokens: {:,}"),
+    "fees": (lambda x: x.of_tasks["calls_with_unpriced_fees"], "calls with an unpriced tool: {:,}"),
+    "steps": (
+        lambda x: sum(run.spend.summed for run in (*x.runs.attempts, *x.runs.sessions)),
+        "totals that hide their calls: {:,}",
+    ),
+    "cache": (lambda x: x.totals.cache_unknown, "input tokens with no cache counts: {:,}"),
+    "conversations": (lambda x: not x.stability.conversations, "no call continues an earlier one"),
+    "causes": (lambda x: x.stability.unexplained, "misses that only the requests could explain: {:,}"),
+    "images": (lambda x: not x.of_images["image_reads"], "no images were sent"),
+}
