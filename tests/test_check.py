@@ -45,6 +45,26 @@ def test_a_clock_in_the_system_prompt_fails_until_it_is_removed(turnmeter, tmp_p
     assert "Passed" in turnmeter("check", traffic(path), "--stable-prefix").stdout
 
 
+@pytest.mark.parametrize("clock", [True, False])
+def test_a_clock_that_differs_only_between_conversations(turnmeter, tmp_path, clock):
+    lines = []
+    for number in range(3):
+        read = 5000 if number and not clock else 0
+        usage = {
+            "input_tokens": 9,
+            "cache_read_input_tokens": read,
+            "cache_creation_input_tokens": 5000 - read,
+        }
+        system = [text(f"Now: 2026-07-01 10:0{number}:00. {RULES}" if clock else RULES, **MARK)]
+        reply = answer("Yes.", id=f"msg_{number}", usage=usage | {"output_tokens": 2})
+        lines.append(
+            line([user(f"Is {number} odd?")], reply, system=system) | {"time": f"2026-07-01T10:0{number}:00Z"}
+        )
+    path = write_lines(tmp_path / "run.jsonl", *lines)
+    said = turnmeter("check", path, "--stable-prefix", exit_code=int(clock)).stdout
+    assert ("2 × a clock in the system prompt" in said) == clock
+
+
 def test_a_baseline_names_the_content_that_grew(turnmeter, tmp_path):
     path, baseline, summary = tmp_path / "run.jsonl", tmp_path / "baseline.json", tmp_path / "summary.md"
     turnmeter("check", traffic(path), "--save-baseline", baseline)

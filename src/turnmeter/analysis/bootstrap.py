@@ -73,9 +73,8 @@ def rate_interval(rate: float, units: int) -> tuple[float, float]:
     """Wilson's interval, which stays honest when all succeed or none does."""
     weight = _Z**2 / units
     reach = sqrt(weight * rate * (1 - rate) + weight**2 / 4)
-    return max(0, (rate + weight / 2 - reach) / (1 + weight)), min(
-        1, (rate + weight / 2 + reach) / (1 + weight)
-    )
+    low, high = ((rate + weight / 2 + step) / (1 + weight) for step in (-reach, reach))
+    return low if rate > 0 else 0, high if rate < 1 else 1
 
 
 def unseen_failures(units: int) -> float:

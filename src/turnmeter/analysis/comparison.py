@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from math import exp, isfinite
+from operator import truediv
 from typing import Any, Final, NamedTuple
 
 from turnmeter.analysis.attempts import Run, Spend
@@ -84,7 +85,14 @@ class _Judge(NamedTuple):
         together = [Sample([one.costs, others], [successes, other.costs])]
         reach = margins(together if self.paired else apart, self.seed)
         estimate = sum(one.costs) / sum(successes) / (sum(other.costs) / sum(others))
-        return _around(estimate, reach.widened(other.doubt(others), one.doubt(successes)))
+        below, above = other.doubt(others), one.doubt(successes)
+        if self.paired and [*map(truediv, successes, one.attempts)] == [
+            *map(truediv, others, other.attempts)
+        ]:
+            below = above = unseen_failures(
+                one.size
+            )  # they agreed on every task so far, and may not on the next
+        return _around(estimate, reach.widened(below, above))
 
     def is_cheaper(self, one: _Units, other: _Units) -> bool:
         """Even if all that is unknown about the outcomes falls the other side's way."""
@@ -130,6 +138,7 @@ def compare(
                 "side": rows[index]["side"],
                 "against": rows[0]["side"],
                 "ratio": per(rows[index]["cost_per_success_usd"], rows[0]["cost_per_success_usd"]),
+                "attempt_ratio": per(rows[index]["cost_per_attempt_usd"], rows[0]["cost_per_attempt_usd"]),
                 "ratio_interval": judge.ratio(this, this.successes, first, first.successes),
                 "cheaper": cheaper,
                 "undecided_because": None if cheaper else _obstacle([rows[0], rows[index]]),

@@ -8,7 +8,9 @@ from turnmeter.analysis.attempts import runs_in
 from turnmeter.analysis.books import Books
 from turnmeter.analysis.breakdown import Parts, bill_of, content_of
 from turnmeter.analysis.causes import UNKNOWN
+from turnmeter.analysis.chain import chain_of
 from turnmeter.analysis.misses import Miss, diagnose
+from turnmeter.analysis.openings import Opening, misses_between, opening_of
 from turnmeter.analysis.report import grand_total
 from turnmeter.analysis.screens import screens
 from turnmeter.analysis.selection import Scope
@@ -48,7 +50,12 @@ GAUGES: Final = {
 class Stability(NamedTuple):
     avoidable: list[Miss]
     unexplained: int  # misses whose requests were not seen
-    conversations: int  # threads that could have missed
+    conversations: int  # threads with a second step
+    openings: list[Opening]
+
+    @property
+    def could_miss(self) -> bool:
+        return bool(self.conversations) or sum(bool(opening.prefix) for opening in self.openings) > 1
 
 
 class Measures:
@@ -69,10 +76,13 @@ class Measures:
     @cached_property
     def stability(self) -> Stability:
         parts = list(self.books.map(partial(_stability, self.scope), self.scope.selection))
+        openings = [opening for part in parts for opening in part.openings]
+        between = [miss for miss in misses_between(openings) if miss.avoidable]
         return Stability(
-            [miss for part in parts for miss in part.avoidable],
+            [miss for part in parts for miss in part.avoidable] + between,
             sum(part.unexplained for part in parts),
             sum(part.conversations for part in parts),
+            openings,
         )
 
     @property
@@ -96,15 +106,17 @@ class Measures:
 
 
 def _stability(scope: Scope, threads: Iterable[Thread]) -> Stability:
-    avoidable, unexplained, conversations = [], 0, 0
+    avoidable, unexplained, conversations, openings = [], 0, 0, []
     for thread in threads:
-        steps = [call for call in thread.calls if call.is_step]
-        conversations += any(map(scope.selection.bills, steps[1:]))
-        for miss in diagnose(thread, scope):
+        links = chain_of(thread, scope.prices)
+        conversations += any(scope.selection.bills(link.call) for link in links[1:])
+        if opening := opening_of(thread, links, scope):
+            openings.append(opening)
+        for miss in diagnose(thread, scope, links):
             if miss.avoidable:
                 avoidable.append(miss)
             unexplained += miss.evidence == UNKNOWN and not thread.calls[miss.call].request
-    return Stability(avoidable, unexplained, conversations)
+    return Stability(avoidable, unexplained, conversations, openings)
 
 
 def _total(measures: Measures, field: str) -> int:
@@ -130,7 +142,7 @@ _GAPS: Final[dict[str, tuple[Callable[[Measures], int], str]]] = {
         "totals that hide their calls: {:,}",
     ),
     "cache": (lambda x: x.totals.cache_unknown, "input tokens with no cache counts: {:,}"),
-    "conversations": (lambda x: not x.stability.conversations, "no call continues an earlier one"),
+    "conversations": (lambda x: not x.stability.could_miss, "no call continues an earlier one"),
     "causes": (lambda x: x.stability.unexplained, "misses that only the requests could explain: {:,}"),
     "images": (lambda x: not x.of_images["image_reads"], "no images were sent"),
 }

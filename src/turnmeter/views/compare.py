@@ -11,7 +11,6 @@ from turnmeter.views.tasks import cost_cell
 MAX_SIDES: Final = len(ascii_letters)
 
 _LETTERS: Final = ascii_letters.swapcase()
-_SIDES_ABREAST: Final = 3
 _LONGEST_NAME: Final = 20  # in a sentence; beyond it the sides go by their letters
 _REASONS: Final = 6
 _PLOT_WIDTH: Final = 48
@@ -58,9 +57,9 @@ def draw_comparison(result: Row) -> str:
     letters = {side["side"]: letter for side, letter in zip(sides, _LETTERS, strict=False)}
     names = letters if any(len(name) > _LONGEST_NAME for name in letters) else {x: x for x in letters}
     parts = ["\n".join(text.paragraph(name, f"{letter}  ") for name, letter in letters.items())]
-    parts += [
-        _abreast(sides[at : at + _SIDES_ABREAST], letters) for at in range(0, len(sides), _SIDES_ABREAST)
-    ]
+    widest = max(len(cell(side) or "") for side in sides for cell in _LINES.values())
+    abreast = max(1, (text.screen_width() - max(map(len, _LINES))) // (widest + 2))
+    parts += [_abreast(sides[at : at + abreast], letters) for at in range(0, len(sides), abreast)]
     parts.append("\n".join(text.paragraph(warning, fg="yellow") for warning in result["warnings"]))
     for comparison in result["comparisons"]:
         parts.append(text.paragraph(_verdict(comparison, names), bold=True))
@@ -91,11 +90,15 @@ def _verdict(comparison: Row, names: dict[str, str]) -> str:
     if cheaper := names.get(comparison["cheaper"]):
         verdict = f"{cheaper} is cheaper per success than {against if cheaper == side else side}."
     else:
-        verdict = f"The data cannot tell {side} from {against}: {comparison['undecided_because']}."
+        verdict = (
+            f"Per success, the data cannot tell {side} from {against}: {comparison['undecided_because']}."
+        )
     if ratio is not None:
         ends = comparison["ratio_interval"]
         interval = f" (95% interval {_interval(ends, '{:.2f}'.format)})" if ends else ""
         verdict += f" A success costs {ratio:.2f} times as much with {side}{interval}."
+    elif comparison["attempt_ratio"] is not None:
+        verdict += f" An attempt costs {comparison['attempt_ratio']:.2f} times as much with {side}."
     return verdict
 
 
