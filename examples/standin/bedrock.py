@@ -91,7 +91,7 @@ def _spelled(block: Json) -> Json:
 
 def wrapped(event: Json) -> tuple[str, Json]:
     """One of the model's own events, as InvokeModel streams it."""
-    return "chunk", {"bytes": base64.b64encode(json.dumps(event).encode()).decode()}
+    return "chunk", {"bytes": base64.b64encode(json.dumps(event, separators=(",", ":")).encode()).decode()}
 
 
 def framed(model: str, usage: Usage, events: list[tuple[str, Json]]) -> Reply:

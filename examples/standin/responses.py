@@ -128,7 +128,7 @@ def _usage_json(usage: Usage) -> Json:
 
 
 def _events(response: Json) -> list[Json]:
-    opened = response | {"status": "in_progress", "output": [], "usage": None}
+    opened: Json = response | {"status": "in_progress", "output": [], "usage": None}
     events: list[tuple[str, Json]] = [("created", {"response": opened})]
     for index, item in enumerate(response["output"]):
         empty = {name: type(item[name])() for name in ("content", "arguments") if name in item}

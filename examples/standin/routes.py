@@ -6,7 +6,8 @@ import re
 from standin import bedrock, chat, gemini, messages, responses
 from standin.cache import Usage
 from standin.provider import Provider, Reply, streamed, whole
-from standin.script import Json, Rejected, as_text, count_tokens
+from standin.script import Json, Rejected, as_text
+from standin.tokens import count_tokens
 
 _ERROR_TYPES = {
     400: "invalid_request_error",

@@ -1,0 +1,1 @@
+"""The parts that run inside, or beside, a live agent."""
