@@ -16,7 +16,7 @@ from turnmeter.analysis.books import Books
 from turnmeter.analysis.selection import Scope
 from turnmeter.analysis.sizing import lay_out
 from turnmeter.model import Call, Image, Kind, Meter, Setup, Thread
-from turnmeter.rules.images import Rule, own_rules, rule_of
+from turnmeter.rules.images import Rule, rule_of
 from turnmeter.rules.images.methods import apply, interval
 
 FRAMING_TOKENS: Final = 8  # that may wrap an image; a difference between two calls includes them
@@ -96,7 +96,7 @@ def _gather(scope: Scope, threads: Iterable[Thread]) -> _Evidence:
                 continue
             counted = (call.meters or {}).get(Meter.IMAGE_INPUT)
             if images and counted and call.input == call.prompt:  # the count leaves out cached images
-                own = own_rules(scope.prices.settings)
+                own = scope.prices.image_rules
                 found.checks.append(check(call.setup, call.time, images, counted, "modality", own))
             elif call.request:
                 names = repr((call.setup.model, call.setup.platform, sorted(call.request.parameters.items())))
@@ -112,9 +112,7 @@ def calibrate(books: Books, scope: Scope) -> dict[str, Any]:
     parts = list(books.map(partial(_gather, scope), scope.selection))
     plain = {key: prompt for part in parts for key, prompt in part.plain.items()}
     checks = [one for part in parts for one in part.checks] + [
-        check(
-            call.setup, call.time, images, call.prompt - plain[key], "pair", own_rules(scope.prices.settings)
-        )
+        check(call.setup, call.time, images, call.prompt - plain[key], "pair", scope.prices.image_rules)
         for part in parts
         for key, call, images in part.pictured
         if key in plain

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from turnmeter.analysis.report import LIST_PRICES
 from turnmeter.errors import TurnmeterError
 from turnmeter.model import Call, Meter, Setup, dollars
-from turnmeter.rules.images import Size, checked_rule, own_rules
+from turnmeter.rules.images import Size, checked_rule
 from turnmeter.rules.images.limits import limits_of
 from turnmeter.rules.images.methods import Look, apply, cells, interval
 from turnmeter.rules.models import maker_of
@@ -83,7 +83,7 @@ class Pricer:
             raise TurnmeterError(f"steps must be from 1 to {MOST_STEPS:,}")
         self.setup = replace(setup, provider=maker_of(setup.model))
         self.steps, self.prices = steps, prices
-        self.rule = checked_rule(setup, detail, own_rules(prices.settings))
+        self.rule = checked_rule(setup, detail, prices.image_rules)
         self.detail = (detail.lower() or "auto") if self.rule.details else ""
         self.limits = limits_of(replace(setup, model=prices.model_of(setup)))
         self._sizes: dict[Size, ImageCost] = {}

@@ -5,19 +5,21 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import accumulate
-from math import ceil
 from operator import mul
 from typing import Any, Final, TypeAlias
 
 from msgspec import Struct, field
 
+from turnmeter.analysis.attempts import attempt_or_session, runs_in
 from turnmeter.analysis.attribution import _segments as segments
 from turnmeter.analysis.books import Books
+from turnmeter.analysis.marks import by_attempt
 from turnmeter.analysis.report import LIST_PRICES, PERIODS, UNKNOWN, date_of
-from turnmeter.analysis.selection import Scope
+from turnmeter.analysis.selection import Scope, Selection
 from turnmeter.analysis.sizing import Layout, Stretch, lay_out
+from turnmeter.analysis.tasks import per, percentiles
 from turnmeter.model import Attempt, Call, Flag, Image, Kind, Money, Thread, dollars
-from turnmeter.rules.images import image_tokens, own_rules
+from turnmeter.rules.images import image_tokens
 from turnmeter.rules.rates import Rates
 
 Key: TypeAlias = tuple[str, ...]
@@ -48,14 +50,7 @@ class Looks(Struct):
         self.frames.update(other.frames)
 
 
-class _Run(Struct):
-    """An attempt, or a session that stands for one."""
-
-    attempt: Attempt | None = None
-    groups: defaultdict[Key, Looks] = field(default_factory=lambda: defaultdict(Looks))
-
-    def total(self) -> Looks:
-        return _sum(self.groups.values())
+_Task: TypeAlias = tuple[Attempt, Looks]
 
 
 class _ImageSpans:
@@ -87,22 +82,23 @@ class _ImageSpans:
             start += length
 
 
-def _add_thread(run: _Run, thread: Thread, scope: Scope, key_of: Callable[[Call], Key]) -> None:
+def _looks_of(thread: Thread, scope: Scope, key_of: Callable[[Call], Key]) -> dict[Key, Looks]:
+    groups: defaultdict[Key, Looks] = defaultdict(Looks)
     for call in thread.calls:
         if call.is_step and scope.selection.bills(call):
-            looks = run.groups[key_of(call)]
+            looks = groups[key_of(call)]
             looks.steps += 1
             looks.prompt += call.prompt
     if not any(block.kind is Kind.IMAGE for block in thread.blocks):
-        return
-    own = own_rules(scope.prices.settings)
-    layout, previous = lay_out(thread), -1
+        return groups
+    own = scope.prices.image_rules
+    layout, previous = lay_out(thread, own), -1
     for stretch in layout.stretches:
         spans, known = _ImageSpans(layout, stretch), 0
         for index, count in stretch.steps:
             call = thread.calls[index]
             if scope.selection.bills(call):
-                looks = run.groups[key_of(call)]
+                looks = groups[key_of(call)]
                 spans.charge(looks, call, count, scope.prices.of(call))
                 for at in range(known, count):
                     if spans.is_image[at] and spans.blocks[at].enters > previous:
@@ -112,6 +108,7 @@ def _add_thread(run: _Run, thread: Thread, scope: Scope, key_of: Callable[[Call]
                         looks.estimated_images += not image_tokens(image, call.setup, call.time, own)
                         looks.frames[f"{image.width}×{image.height}" if image.width else UNKNOWN] += 1
             known, previous = count, index
+    return groups
 
 
 def _namer(thread: Thread, scope: Scope, by: tuple[str, ...]) -> Callable[[Call], Key]:
@@ -142,43 +139,45 @@ def _is_screen_tool(name: str) -> bool:
     return name.startswith(("computer", "browser"))
 
 
-def _runs_of(scope: Scope, by: tuple[str, ...], threads: Iterable[Thread]) -> list[tuple[Key, _Run]]:
-    found: list[tuple[Key, _Run]] = []
-    for thread in threads:
-        run = _Run(attempt := thread.attempt)
-        _add_thread(run, thread, scope, _namer(thread, scope, by))
-        key = ("task", attempt.task, attempt.id) if attempt else ("session", thread.agent, thread.session)
-        found.append((key, run))
-    return found
+def _looks_by_attempt(
+    scope: Scope, by: tuple[str, ...], threads: Iterable[Thread]
+) -> list[tuple[Key, dict[Key, Looks]]]:
+    parts = ((attempt_or_session(part), part) for thread in threads for part in by_attempt(thread))
+    return [((one.task, one.id), _looks_of(part, scope, _namer(part, scope, by))) for one, part in parts]
 
 
 def screens(books: Books, scope: Scope, by: tuple[str, ...] = DEFAULT_GROUPS) -> dict[str, Any]:
-    """Rows, a total and notes, ready for JSON. Only attempts and sessions that sent an image count."""
-    runs: defaultdict[Key, _Run] = defaultdict(_Run)
-    for part in books.map(partial(_runs_of, scope, by), scope.selection):
-        for key, more in part:
-            run = runs[key]
-            if run.attempt is None or run.attempt.success is None:
-                run.attempt = more.attempt
-            for group, looks in more.groups.items():
-                run.groups[group].add(looks)
-    pictured = [run for run in runs.values() if any(looks.reads for looks in run.groups.values())]
+    """Rows, a total and notes, ready for JSON, over the attempts and sessions that sent an image.
+
+    The filters choose whole attempts, as they do for `tasks`.
+    """
+    attempts, sessions, notes = runs_in(books, scope)
+    whole = Scope(Selection(zone=scope.selection.zone), scope.prices)
+    by_run: defaultdict[Key, defaultdict[Key, Looks]] = defaultdict(lambda: defaultdict(Looks))
+    for batch in books.map(partial(_looks_by_attempt, whole, by), Selection(since=scope.selection.since)):
+        for key, groups in batch:
+            for group, looks in groups.items():
+                by_run[key][group].add(looks)
     sums: defaultdict[Key, Looks] = defaultdict(Looks)
-    homes: defaultdict[Key, list[_Run]] = defaultdict(list)
-    for run in pictured:
-        for group, looks in run.groups.items():
-            sums[group].add(looks)
-        # A task is never split: it stands where most of its image tokens are.
-        homes[max(sorted(run.groups), key=lambda group: run.groups[group].tokens)].append(run)
-    total = _sum(sums.values())
+    homes: defaultdict[Key, list[_Task]] = defaultdict(list)
+    for run in (*attempts, *sessions):
+        groups = by_run[run.key]
+        if (total := _sum(groups.values())).reads:
+            for group, looks in groups.items():
+                sums[group].add(looks)
+            # A task is never split: it stands where most of its image tokens are.
+            home = max((looks.tokens, looks.reads, group) for group, looks in groups.items())[-1]
+            homes[home].append((run.attempt, total))
+    total, tasks = _sum(sums.values()), [task for home in homes.values() for task in home]
+    judged = any(attempt.success is not None for attempt, _ in tasks)
     return {
         "rows": [
-            dict(zip(by, group, strict=True)) | _per_step(sums[group]) | _per_task(homes[group])
+            dict(zip(by, group, strict=True)) | _per_step(sums[group]) | _per_task(homes[group], judged)
             for group in sorted(sums)
             if sums[group].reads
         ],
-        "total": _per_step(total) | _per_task(pictured),
-        "notes": list(_notes(total, pictured)),
+        "total": _per_step(total) | _per_task(tasks, judged),
+        "notes": [*_notes(total, [attempt for attempt, _ in tasks], judged), *notes, LIST_PRICES],
     }
 
 
@@ -189,10 +188,6 @@ def _sum(parts: Iterable[Looks]) -> Looks:
     return total
 
 
-def _ratio(part: int, whole: int) -> float | None:
-    return part / whole if whole else None
-
-
 def _per_step(looks: Looks) -> dict[str, Any]:
     return {
         "frame": min(looks.frames, key=lambda size: (-looks.frames[size], size), default=None),
@@ -200,48 +195,38 @@ def _per_step(looks: Looks) -> dict[str, Any]:
         "images": looks.images,
         "image_reads": looks.reads,
         "image_tokens": looks.tokens,
-        "tokens_per_image": _ratio(looks.new_tokens, looks.images),
-        "visual_tokens_per_step": _ratio(looks.tokens, looks.steps),
-        "image_cache_hit_rate": _ratio(looks.cached, looks.tokens - looks.cache_unknown),
-        "image_share_of_input": _ratio(looks.tokens, looks.prompt),
+        "tokens_per_image": per(looks.new_tokens, looks.images),
+        "visual_tokens_per_step": per(looks.tokens, looks.steps),
+        "image_cache_hit_rate": per(looks.cached, looks.tokens - looks.cache_unknown),
+        "image_share_of_input": per(looks.tokens, looks.prompt),
         "cost_usd": dollars(looks.cost) if looks.cost or not looks.unpriced_tokens else None,
         "unpriced_tokens": looks.unpriced_tokens,
     }
 
 
-def _per_task(runs: list[_Run]) -> dict[str, Any]:
-    """Failed attempts' reads count against the completed tasks. With no outcome at all, each run is one."""
-    totals = [run.total() for run in runs]
-    judged = [
-        (run.attempt, total)
-        for run, total in zip(runs, totals, strict=True)
-        if run.attempt and run.attempt.success is not None
-    ]
-    succeeded = [attempt.task for attempt, _ in judged if attempt.success]
-    reads = sum(total.reads for total in ([total for _, total in judged] or totals))
-    tokens = sorted(total.tokens for total in totals)
+def _per_task(tasks: list[_Task], judged: bool) -> dict[str, Any]:
+    """Every attempt's reads count against the completed tasks. With no outcome at all, each is one."""
+    succeeded = [attempt.task for attempt, _ in tasks if attempt.success]
+    reads = sum(looks.reads for attempt, looks in tasks if attempt.task or not judged)
+    p50, p95 = percentiles([looks.tokens for _, looks in tasks])
     return {
-        "attempts": len(runs),
+        "attempts": len(tasks),
         "completed_tasks": len(set(succeeded)) if judged else None,
-        "image_reads_per_completed_task": _ratio(reads, len(set(succeeded)) if judged else len(runs)),
-        "image_reads_per_success": _ratio(reads, len(succeeded)),
-        "steps_per_task": _ratio(sum(total.steps for total in totals), len(runs)),
-        # By nearest rank, so that each is the figure of a real task.
-        "p50_image_tokens_per_task": tokens[ceil(len(tokens) * 50 / 100) - 1] if tokens else None,
-        "p95_image_tokens_per_task": tokens[ceil(len(tokens) * 95 / 100) - 1] if tokens else None,
+        "image_reads_per_completed_task": per(reads, len(set(succeeded)) if judged else len(tasks)),
+        "image_reads_per_success": per(reads, len(succeeded)),
+        "steps_per_task": per(sum(looks.steps for _, looks in tasks), len(tasks)),
+        "p50_image_tokens_per_task": p50,
+        "p95_image_tokens_per_task": p95,
     }
 
 
-def _notes(total: Looks, runs: list[_Run]) -> Iterator[str]:
-    if sessions := sum(run.attempt is None for run in runs):
-        yield f"{sessions:,} of {len(runs):,} runs name no task, so a session stands for a task."
-    unjudged = sum(run.attempt is None or run.attempt.success is None for run in runs)
-    if unjudged == len(runs) > 0:
+def _notes(total: Looks, attempts: list[Attempt], judged: bool) -> Iterator[str]:
+    if sessions := sum(not attempt.task for attempt in attempts):
+        but = ", except in the reads per completed task" if judged else ""
+        yield f"{sessions:,} of {len(attempts):,} runs name no task, so a session stands for a task{but}."
+    if attempts and not judged:
         yield "No outcome is recorded, so every task counts as completed."
-    elif unjudged:
-        yield f"{unjudged:,} runs have no outcome and are left out of the reads per completed task."
     if total.estimated_images:
         yield f"Tokens are estimated for images with no known size or rule: {total.estimated_images:,}."
     if total.unpriced_tokens:
         yield f"{total.unpriced_tokens:,} image tokens are unpriced; add rates or aliases in the settings."
-    yield LIST_PRICES

@@ -70,7 +70,8 @@ class Frame(Struct, frozen=True):
             case "gemini":
                 level = {"media_resolution": {"level": f"MEDIA_RESOLUTION_{detail.upper()}"}}
                 inline = {"inline_data": {"mime_type": self.media_type, "data": self.base64}}
-                return inline if detail == "auto" else inline | level
+                # Before Gemini 3, the level can only be set on the request.
+                return inline if detail == "auto" or "gemini-2" in self.model else inline | level
             case "converse":
                 return {
                     "image": {
@@ -115,6 +116,11 @@ class Framer:
 
 def api_of(model: str) -> Api:
     return _APIS.get(maker_of(model), "chat")
+
+
+def text_block(text: str, api: Api) -> dict[str, Any]:
+    kind = {"anthropic": "text", "chat": "text", "responses": "input_text"}.get(api)
+    return {"type": kind, "text": text} if kind else {"text": text}
 
 
 def within(size: Size, box: Size) -> Size:

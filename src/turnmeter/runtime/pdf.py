@@ -7,7 +7,7 @@ from typing import Any, Final, Literal, NamedTuple
 
 from turnmeter.errors import TurnmeterError
 from turnmeter.rules.images import Size
-from turnmeter.runtime.frames import Api, Frame, Framer, api_of, size_of
+from turnmeter.runtime.frames import Api, Frame, Framer, api_of, size_of, text_block
 
 _FIGURE_SHARE: Final = 0.03  # of a page; a logo is smaller
 _BACKGROUND_SHARE: Final = 0.9
@@ -26,8 +26,7 @@ class Page(NamedTuple):
     def blocks(self, api: Api | None = None) -> list[dict[str, Any]]:
         """As parts of a message, by default for the API of the model's maker."""
         api = api or api_of(self.model)
-        kind = {"anthropic": "text", "chat": "text", "responses": "input_text"}.get(api)
-        text = ({"type": kind} if kind else {}) | {"text": f"Page {self.number}\n{self.text}".strip()}
+        text = text_block(f"Page {self.number}\n{self.text}".strip(), api)
         return [text, self.frame.block(api)] if self.frame else [text]
 
 
