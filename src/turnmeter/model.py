@@ -58,6 +58,7 @@ class Trait:
     READS: Final = 16  # the call or result of a tool that reads its target
     EDITS: Final = 32  # the call or result of a tool that changes its target
     GENERATED: Final = 64  # part of the previous call's output, so that call's usage measures it
+    BILLING_HEADER: Final = 128  # a system block that Anthropic strips before caching, and gateways do not
     OF_TOOL: Final = POLLING | READS | EDITS  # what a result shares with its call
 
 
@@ -76,8 +77,8 @@ class Block(Record):
     enters: int
     # The estimator's inputs, over the content as JSON: see rules.tokens.
     size: int = 0
-    runs: int = 0
-    dense: int = 0
+    changes: int = 0
+    weight: int = 0
     fingerprint: int = 0
     traits: int = 0
     tool: str = ""  # MCP tools are spelled mcp__server__tool
@@ -258,6 +259,11 @@ class Thread(Record):
     compactions: list[Compaction] = []
     calls: list[Call] = []
     blocks: list[Block] = []
+    # Set on reading, from the user's marks, where only some of the calls were made on a marked branch.
+    branch_attempts: dict[str, Attempt] | None = None
+
+    def attempt_of(self, call: Call) -> Attempt | None:
+        return self.branch_attempts.get(call.setup.branch) if self.branch_attempts else self.attempt
 
 
 class Problem(Record, frozen=True):

@@ -39,7 +39,7 @@ class Attribution(NamedTuple):
 
 
 def attribute(thread: Thread, scope: Scope) -> Attribution:
-    layout = lay_out(thread)
+    layout = lay_out(thread, scope.prices.image_rules)
     bills, rates_of = scope.selection.bills, scope.prices.of
     rates = [rates_of(call) if bills(call) else None for call in thread.calls]
     charges = [Charge(block) for block in layout.blocks]
@@ -51,7 +51,7 @@ def attribute(thread: Thread, scope: Scope) -> Attribution:
     return Attribution(layout, charges, rates)
 
 
-def _segments(call: Call, rates: Rates) -> tuple[tuple[str, int, Money], ...]:
+def segments(call: Call, rates: Rates) -> tuple[tuple[str, int, Money], ...]:
     return (
         ("cache_read", call.cache_read, rates.cache_read),
         ("long_write", call.long_write, rates.long_write),
@@ -86,7 +86,7 @@ class _Sweep:
 
     def _charge_call(self, call: Call, rates: Rates, fresh: list[int]) -> None:
         offsets, start = self.offsets, 0
-        for name, tokens, rate in _segments(call, rates):
+        for name, tokens, rate in segments(call, rates):
             if not tokens:
                 continue
             end = start + tokens

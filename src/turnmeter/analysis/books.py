@@ -1,19 +1,29 @@
 """What an analysis may ask of a store, be it the ledger, some files or a team's folder."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from turnmeter.analysis.selection import Selection
 from turnmeter.analysis.tallies import Tally
 from turnmeter.model import Thread
+from turnmeter.rules.prices import Prices
 
 T = TypeVar("T")
+
+
+class Grain(NamedTuple):
+    """All that a report tells apart. A large store may add up the other tallies, under any of their names."""
+
+    by: tuple[str, ...]
+    prices: Prices
 
 
 class Books(Protocol):
     """Every method yields whole threads that the selection may touch; the caller selects among their calls."""
 
-    def tallies(self, selection: Selection) -> Iterable[tuple[Thread, list[Tally]]]:
+    def tallies(
+        self, selection: Selection, grain: Grain | None = None
+    ) -> Iterable[tuple[Thread, list[Tally]]]:
         """Each thread, without calls or blocks, and its tallies."""
 
     def threads(self, selection: Selection, blocks: bool = True) -> Iterator[Thread]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import date, timedelta
 from typing import Any, Final, NamedTuple
 
-from turnmeter.analysis.books import Books
+from turnmeter.analysis.books import Books, Grain
 from turnmeter.analysis.selection import Scope, Selection
 from turnmeter.analysis.tallies import Tally, tallies_of
 from turnmeter.analysis.totals import Totals
@@ -69,11 +69,13 @@ class GrandTotal:
         return notes
 
 
-def priced_tallies(books: Books, scope: Scope) -> Iterator[tuple[Thread, Tally, Rates]]:
+def priced_tallies(
+    books: Books, scope: Scope, by: tuple[str, ...] | None = None
+) -> Iterator[tuple[Thread, Tally, Rates]]:
     selection, rates_at = scope.selection, scope.prices.rates
     finer: set[tuple[str, str]] = set()
     priced = []
-    for thread, tallies in books.tallies(selection):
+    for thread, tallies in books.tallies(selection, None if by is None else Grain(by, scope.prices)):
         for tally in tallies:
             if selection.has(tally.time, tally.setup):
                 rates = rates_at(tally.setup, tally.time, tally.largest)
@@ -95,13 +97,13 @@ def priced_calls(books: Books, scope: Scope) -> Iterator[tuple[Thread, Call, Tal
 
 def grand_total(books: Books, scope: Scope) -> GrandTotal:
     total = GrandTotal()
-    for _, tally, rates in priced_tallies(books, scope):
+    for _, tally, rates in priced_tallies(books, scope, by=()):
         total.add(tally, rates)
     return total
 
 
 def report(books: Books, scope: Scope, by: tuple[str, ...]) -> Report:
-    return report_of(priced_tallies(books, scope), scope.selection, by)
+    return report_of(priced_tallies(books, scope, by), scope.selection, by)
 
 
 def report_of(

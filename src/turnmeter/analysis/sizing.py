@@ -8,7 +8,7 @@ from bisect import bisect_left
 from typing import Final, NamedTuple
 
 from turnmeter.model import Block, Call, Flag, Kind, Thread, Trait
-from turnmeter.rules.images import image_tokens
+from turnmeter.rules.images import Rule, image_tokens
 from turnmeter.rules.tokens import Tokenizer, tokenizer_of
 
 # Growth beyond this multiple of the estimate, plus some framing, is content that the log does not show.
@@ -32,8 +32,8 @@ class Layout(NamedTuple):
     rescaled: int  # steps at which the context shrank for no logged reason
 
 
-def lay_out(thread: Thread) -> Layout:
-    return _Sizer(thread).run()
+def lay_out(thread: Thread, image_rules: tuple[Rule, ...] = ()) -> Layout:
+    return _Sizer(thread, image_rules).run()
 
 
 def apportion(total: int, weights: list[float] | list[int]) -> list[int]:
@@ -55,8 +55,9 @@ def apportion(total: int, weights: list[float] | list[int]) -> list[int]:
 
 
 class _Sizer:
-    def __init__(self, thread: Thread) -> None:
+    def __init__(self, thread: Thread, image_rules: tuple[Rule, ...]) -> None:
         self.thread = thread
+        self.image_rules = image_rules
         self.blocks = list(thread.blocks)
         self.places: list[float] = list(range(len(self.blocks)))  # sorts blocks into prompt order
         self.stretch = Stretch([], [], [])
@@ -102,7 +103,7 @@ class _Sizer:
     def _grow(self, index: int, slots: list[int], previous: Call | None) -> None:
         call = self.thread.calls[index]
         tokenizer = tokenizer_of(call.setup.model)
-        growth = _Growth([self.blocks[slot] for slot in slots], call, previous, tokenizer)
+        growth = _Growth([self.blocks[slot] for slot in slots], call, previous, tokenizer, self.image_rules)
         room = call.prompt - self.size
         if previous and (room < growth.least or previous.setup is not call.setup):
             self._make_room(call, growth, tokenizer is not tokenizer_of(previous.setup.model))
@@ -165,9 +166,16 @@ class _Sizer:
 class _Growth:
     """The blocks that one step adds, sorted by how well their sizes are known."""
 
-    __slots__ = ("estimated", "least", "measured", "sizes", "thinking", "unseen", "visible")
+    __slots__ = ("estimated", "has_image", "least", "measured", "sizes", "thinking", "unseen", "visible")
 
-    def __init__(self, blocks: list[Block], call: Call, previous: Call | None, tokenizer: Tokenizer) -> None:
+    def __init__(
+        self,
+        blocks: list[Block],
+        call: Call,
+        previous: Call | None,
+        tokenizer: Tokenizer,
+        own: tuple[Rule, ...],
+    ) -> None:
         self.sizes = sizes = [tokenizer.estimate(block) for block in blocks]
         self.measured: list[int] = []  # by the pixel rule, or by the previous call's output count
         self.estimated: list[int] = []
@@ -176,7 +184,7 @@ class _Growth:
         answer = []
         counted = previous is not None and not previous.flags & Flag.OUTPUT_AT_LEAST and previous.output > 0
         for position, block in enumerate(blocks):
-            if block.image and (tokens := image_tokens(block.image, call.setup, call.time)):
+            if block.image and (tokens := image_tokens(block.image, call.setup, call.time, own)):
                 sizes[position] = tokens
                 self.measured.append(position)
             elif block.kind is Kind.THINKING:
@@ -188,6 +196,7 @@ class _Growth:
                 answer.append(position)
             else:
                 self.estimated.append(position)
+        self.has_image = bool(self.measured)
         if previous and counted:
             self._measure_answer(answer, previous)
         self.visible = sum(sizes) - sum([sizes[position] for position in self.thinking])
@@ -221,7 +230,7 @@ class _Growth:
                 sizes[position] += spare / len(self.unseen)
         elif spare > (0 if base_is_hidden else estimate * (_TOLERANCE - 1) + _FRAMING_TOKENS) or not sizes:
             return apportion(room - int(spare), sizes), int(spare)
-        elif estimate and spare > estimate / _TOLERANCE - estimate:
+        elif estimate and spare > (0 if self.has_image else estimate / _TOLERANCE) - estimate:
             for position in self.estimated:
                 sizes[position] *= 1 + spare / estimate
         return apportion(room, sizes), 0

@@ -68,6 +68,8 @@ def calls_of(usage: Usage, time: float | None, setup: Setup) -> list[Call]:
         calls[-1].reasoning = thinking and min(thinking, calls[-1].output)
     if usage.server_tool_use and usage.server_tool_use.web_search_requests:
         calls[-1].meters = {Meter.WEB_SEARCH: usage.server_tool_use.web_search_requests}
+        if not passes:  # the model read the prompt once more after each search
+            calls[-1].flags |= Flag.SUMMED
     return calls
 
 

@@ -15,6 +15,7 @@ _CLOCK: Final = re.compile(
     rb"\b20\d\d[-/]\d\d[-/]\d\d|\b\d\d?:\d\d(?::\d\d| ?[AaPp][Mm]\b| UTC)|\b1[6-9]\d{8}(?:\d{3})?\b"
     rb"|\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]* (?:\d\d?,? )?20\d\d"
 )
+_BILLING_HEADER: Final = re.compile(b"x-anthropic-billing-header:")
 _BASE64: Final = re.compile(rb"[A-Za-z0-9+/]{1000}")
 _BASE64_MIN_BYTES: Final = 4000
 _HEADER_CHARACTERS: Final = 1 << 18  # a JPEG's size comes after its metadata
@@ -33,12 +34,14 @@ def content_block(
 ) -> Block:
     """A block for any JSON value, or for `Raw` JSON that was never decoded."""
     text = memoryview(content) if type(content) is Raw else _encode(content)
-    size, runs, dense = measure(text)
+    size, changes, weight = measure(text)
     if size > _BASE64_MIN_BYTES and _BASE64.match(text, size // 2):
         traits |= Trait.BASE64
     if (kind is Kind.SYSTEM or kind is Kind.TOOL_DEFINITION) and _CLOCK.search(text):
         traits |= Trait.CLOCK
-    return Block(kind, enters, size, runs, dense, fingerprint(text), traits, tool, target, tool_call_id)
+    if kind is Kind.SYSTEM and _BILLING_HEADER.search(text, 0, 60):
+        traits |= Trait.BILLING_HEADER
+    return Block(kind, enters, size, changes, weight, fingerprint(text), traits, tool, target, tool_call_id)
 
 
 def image_block(

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Any, Final
 
 from msgspec import Struct, convert
+from msgspec.structs import replace
 
 from turnmeter.dialects import prompt
 from turnmeter.dialects.openai_usage import add_meters
@@ -118,9 +119,23 @@ def request(body: Body, answer: Json) -> Prompt:
             *_tools(body.tools),
             *(_content(system, Kind.SYSTEM) if system else ()),
         ],
-        _contents(body.contents),
+        with_levels(_contents(body.contents), body, answer),
         prompt.fingerprints(tool_choice=body.toolConfig or body.tool_config),
     )
+
+
+def with_levels(pieces: list[Piece], body: Body, answer: Json) -> list[Piece]:
+    """Gives each image the media resolution that is billed: from Gemini 3 its own, or else the request's."""
+    config = _camel(body.generationConfig or body.generation_config or {})
+    level, heeds_own = str(config.get("mediaResolution", "")), "gemini-2" not in str(answer.get("model"))
+
+    def levelled(piece: Piece) -> Piece:
+        block = piece.block
+        if not (block and block.image) or block.image.detail == level or (block.image.detail and heeds_own):
+            return piece
+        return replace(piece, block=replace(block, image=replace(block.image, detail=level)))
+
+    return list(map(levelled, pieces))
 
 
 def _tool(tool: Json) -> Iterator[Piece]:

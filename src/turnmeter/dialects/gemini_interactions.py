@@ -54,7 +54,7 @@ def request(body: Body, answer: Json) -> Prompt:
     system = [prompt.text(Kind.SYSTEM, body.system_instruction)] if body.system_instruction else []
     return Prompt(
         openai_chat.tools(body.tools) + system,
-        _steps(body.input),
+        gemini.with_levels(_steps(body.input), body, answer),
         previous=name_of(body.previous_interaction_id),
     )
 

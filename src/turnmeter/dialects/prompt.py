@@ -62,6 +62,8 @@ class Body(Struct, gc=False):
     prompt_cache_options: Any = None
     prompt_cache_retention: Any = None
     additionalModelRequestFields: Any = None
+    generationConfig: Any = None
+    generation_config: Any = None
 
 
 class Piece(Struct, gc=False):
@@ -188,7 +190,9 @@ def tool_call(name: object, arguments: object, call_id: object) -> Piece:
 
 def definition(name: object, tool: Json) -> Piece:
     content = {field: value for field, value in tool.items() if field != "cache_control"}
-    return Piece(content_block(Kind.TOOL_DEFINITION, 0, content, tool=name_of(name)))
+    kind = name_of(tool.get("type"))
+    version = kind if kind.startswith(("computer", "browser")) else ""  # such as computer_20251124
+    return Piece(content_block(Kind.TOOL_DEFINITION, 0, content, tool=name_of(name), target=version))
 
 
 def marker(holder: Json) -> list[Piece]:

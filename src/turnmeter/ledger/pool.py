@@ -52,7 +52,7 @@ def in_parallel(function: Callable[[Job], T], jobs: Iterable[Job], worthwhile: b
     except BrokenExecutor:
         raise TurnmeterError("a worker process was killed, perhaps for lack of memory") from None
     finally:
-        pool.shutdown(wait=bool(pending), cancel_futures=True)
+        pool.shutdown(cancel_futures=True)
 
 
 def _start_worker() -> None:

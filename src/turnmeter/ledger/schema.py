@@ -34,6 +34,7 @@ MIGRATIONS: Final = (
     CREATE TABLE calls (thread INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE blocks (thread INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE forgotten (keys BLOB NOT NULL);
+    CREATE TABLE pushes (place TEXT PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE marks (id INTEGER PRIMARY KEY, body BLOB NOT NULL)
     """,
 )

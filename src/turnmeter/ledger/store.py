@@ -9,10 +9,11 @@ from typing import Final, TypeAlias, TypeVar
 
 from msgspec import DecodeError
 
+from turnmeter.analysis.books import Grain
 from turnmeter.analysis.selection import Selection
 from turnmeter.analysis.tallies import Tally
 from turnmeter.errors import TurnmeterError
-from turnmeter.ledger.packing import Packed, decode_head, decode_tallies, unpack
+from turnmeter.ledger.packing import Packed, decode_head, decode_tallies, encode, unpack
 from turnmeter.ledger.pool import batched, in_parallel
 from turnmeter.ledger.schema import connect
 from turnmeter.model import Thread
@@ -49,20 +50,29 @@ class Ledger:
     def __init__(self, database: sqlite3.Connection) -> None:
         self.database = database
 
-    def tallies(self, selection: Selection) -> Iterator[tuple[Thread, list[Tally]]]:
+    def tallies(
+        self, selection: Selection, grain: Grain | None = None
+    ) -> Iterator[tuple[Thread, list[Tally]]]:
         return ((head, tallies) for _, head, tallies in self._selected(selection))
 
     def threads(self, selection: Selection, blocks: bool = True) -> Iterator[Thread]:
-        return (self.thread(number, blocks) for number, _, _ in self._selected(selection))
+        return (unpack(*stored) for stored in self._labelled(list(self._selected(selection)), blocks))
 
     def map(
         self, function: Callable[[Iterable[Thread]], T], selection: Selection, blocks: bool = True
     ) -> Iterator[T]:
         selected = list(self._selected(selection))
         calls = sum(tally.calls for *_, tallies in selected for tally in tallies)
-        stored = (self._stored(number, blocks) for number, _, _ in selected)
-        batches = batched(stored, lambda parts: len(parts[1]), _BATCH_BYTES)
+        batches = batched(self._labelled(selected, blocks), lambda parts: len(parts[1]), _BATCH_BYTES)
         return in_parallel(partial(_apply, function), batches, worthwhile=calls > _CALLS_WORTH_A_POOL)
+
+    def _labelled(self, selected: list[tuple[int, Thread, list[Tally]]], blocks: bool) -> Iterator[_Stored]:
+        """With the attempts that marks and parents give. These are never written back."""
+        from turnmeter.analysis.marks import label
+        from turnmeter.ledger.marks import load_marks
+
+        label([(head, tallies) for _, head, tallies in selected], load_marks(self.database))
+        return ((encode(head), *self._stored(number, blocks)[1:]) for number, head, _ in selected)
 
     def _selected(self, selection: Selection) -> Iterator[tuple[int, Thread, list[Tally]]]:
         is_narrowed = selection.since is not None or selection.until is not None or selection.models
@@ -91,8 +101,7 @@ class Ledger:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All of it or none, whenever the process dies; one writer at a time."""
-        if self.database.in_transaction:
-            self.database.commit()  # ends a snapshot
+        self.let_go()
         self.database.execute("BEGIN IMMEDIATE")
         with self.database:
             yield
@@ -100,6 +109,9 @@ class Ledger:
     def hold_still(self) -> None:
         """From here on, reads see one state of the ledger. Another process's sync waits meanwhile."""
         self.database.execute("BEGIN")
+
+    def let_go(self) -> None:
+        self.database.commit()
 
     def insert(self, file: int, packed: Packed) -> int:
         execute = self.database.execute

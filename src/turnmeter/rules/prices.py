@@ -5,7 +5,8 @@ from bisect import bisect_left
 from calendar import timegm
 from datetime import date
 from fnmatch import fnmatch
-from typing import Final, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Final, NamedTuple
 
 from msgspec.structs import asdict, replace
 
@@ -14,6 +15,9 @@ from turnmeter.rules.catalog import Catalog, Listing, Row
 from turnmeter.rules.models import bedrock_region, claude_version, maker_of, plain_name
 from turnmeter.rules.rates import COUNTS, UNPRICED, Rates
 from turnmeter.settings import PriceRow, Settings
+
+if TYPE_CHECKING:
+    from turnmeter.rules.images import Rule
 
 QUARTER_HOUR: Final = 900  # no price and no time zone's day changes inside one
 
@@ -62,6 +66,13 @@ class Prices:
         self._schedules: dict[Setup, _Schedule] = {}
         self._aliases = {name.lower(): model for name, model in self.settings.aliases.items()}
 
+    @cached_property
+    def image_rules(self) -> "tuple[Rule, ...]":
+        """The user's own rows for sizing images."""
+        from turnmeter.rules.images import own_rules
+
+        return own_rules(self.settings)
+
     def of(self, call: Call) -> Rates:
         return self.rates(call.setup, call.time, call.rated_prompt)
 
@@ -78,11 +89,25 @@ class Prices:
             rates = known[key] = self._work_out(setup, time, prompt)
         return rates
 
+    def steps(self, setup: Setup, time: float | None) -> dict[int, Rates]:
+        """The rates for prompts above each size at which they change."""
+        rates = {size: self.rates(setup, time, size + 1) for size in (0, *self._schedule(setup).sizes)}
+        return {
+            size: step for size, step in rates.items() if not size or step.modifiers != rates[0].modifiers
+        }
+
+    def changes(self, setup: Setup) -> tuple[list[float] | None, list[int]]:
+        """The dates and the prompt sizes at which its rates change. No dates if they change with the hour."""
+        return (self._schedules.get(setup) or self._schedule(setup))[:2]
+
     def model_of(self, setup: Setup) -> str:
         """The model whose rules apply, after the user's aliases."""
         return self._aliases.get(setup.model.lower()) or self._aliases.get(
             plain_name(setup.model), setup.model
         )
+
+    def aliased(self, setup: Setup) -> Setup:
+        return replace(setup, model=self.model_of(setup)) if self._aliases else setup
 
     def _schedule(self, setup: Setup) -> _Schedule:
         billed = replace(setup, version="", branch="", effort="", window=0)
@@ -137,7 +162,7 @@ class Prices:
         )
         if stated:
             missing = tuple(name for name in rates.missing if name not in stated)
-            return replace(rates, **stated, missing=missing, source="the rates in the sheet")
+            return replace(rates, **stated, missing=missing, source="the rates that the source gives")
         return rates
 
 

@@ -10,57 +10,56 @@ from typing import Final, NamedTuple
 from turnmeter.model import Block
 from turnmeter.rules.models import claude_version
 
-SAMPLE_BYTES: Final = 768
+SAMPLE_BYTES: Final = 1536
+_SLICE: Final = SAMPLE_BYTES // 3
 
 
-def _byte_classes() -> bytes:
-    """Two bits a byte: the low one for a letter, the high one for what tokenizers pack badly."""
-    table = bytearray([0b10]) * 256
-    table[ord(" ")] = 0
-    for letter in string.ascii_lowercase:
-        table[ord(letter)] = 0b01
-    for letter in string.ascii_uppercase:
-        table[ord(letter)] = 0b11
+def _byte_patterns() -> bytes:
+    """A bit pattern for each class of byte. The worse that tokenizers pack a class, the more bits it has."""
+    table = bytearray([0b00010]) * 256
+    classes = {
+        string.punctuation: 0b01110,
+        string.digits: 0b11110,
+        string.ascii_uppercase: 0b00111,
+        string.ascii_lowercase: 0b00001,
+        " \\": 0,
+    }
+    for characters, pattern in classes.items():
+        for character in characters:
+            table[ord(character)] = pattern
     return bytes(table)
 
 
-_CLASSES: Final = _byte_classes()
-_DENSE_BITS: Final = int.from_bytes(b"\x02" * SAMPLE_BYTES)
+_PATTERNS: Final = _byte_patterns()
 
 
 def measure(content: bytes | memoryview) -> tuple[int, int, int]:
-    """The size, class changes and dense bytes of JSON text. Long texts are sampled in three places."""
+    """The size, class changes and weight of JSON text. A long text is sampled in three places."""
     size = len(content)
+    # As one big integer, a text has its weight and its changes counted by one instruction each.
     if size <= SAMPLE_BYTES:
-        sample = bytes(content)
-    else:
-        third, sixth = SAMPLE_BYTES // 3, (size - SAMPLE_BYTES // 3) // 6
-        sample = b"".join([content[at : at + third] for at in (sixth, 3 * sixth, 5 * sixth)])
-    # As one big integer, the whole sample is counted by two instructions.
-    bits = int.from_bytes(sample.translate(_CLASSES))
-    runs, dense = (bits ^ bits >> 8).bit_count(), (bits & _DENSE_BITS).bit_count()
-    if size <= SAMPLE_BYTES:
-        return size, runs, dense
-    return size, runs * size // SAMPLE_BYTES, dense * size // SAMPLE_BYTES
+        bits = int.from_bytes(bytes(content).translate(_PATTERNS))
+        return size, (bits ^ bits >> 8).bit_count(), bits.bit_count()
+    sixth = (size - _SLICE) // 6
+    sample = b"".join([content[start : start + _SLICE] for start in (sixth, 3 * sixth, 5 * sixth)])
+    _, changes, weight = measure(sample)
+    return size, changes * size // SAMPLE_BYTES, weight * size // SAMPLE_BYTES
 
 
 class Tokenizer(NamedTuple):
-    """Tokens for each block, byte, class change and dense byte."""
-
     name: str
+    density: float  # its tokens for each o200k token of the same text
     per_block: float
-    per_byte: float
-    per_run: float
-    per_dense: float
+    per_change: float
+    per_weight: float
 
     def estimate(self, block: Block) -> float:
-        _, per_block, per_byte, per_run, per_dense = self
-        return per_block + per_byte * block.size + per_run * block.runs + per_dense * block.dense
+        return self.per_block + self.per_change * block.changes + self.per_weight * block.weight
 
 
-CLAUDE: Final = Tokenizer("claude", 12, 0.15, 0.2, 0.2)
-CLAUDE_4_7: Final = Tokenizer("claude-4.7", 12, 0.2, 0.26, 0.26)
-O200K: Final = Tokenizer("o200k", 8, 0.13, 0.17, 0.17)
+O200K: Final = Tokenizer("o200k", 1.0, 23, 0.085, 0.133)
+CLAUDE: Final = Tokenizer("claude", 1.13, 23, 0.145, 0.135)
+CLAUDE_4_7: Final = Tokenizer("claude-4.7", 1.47, 16, 0.121, 0.219)
 
 
 @cache

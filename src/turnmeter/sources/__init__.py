@@ -113,6 +113,7 @@ SOURCES: Final = (
         "turnmeter's own recordings",
         "text that the server holds",
         places=("{TURNMETER_HOME}/recordings",),
+        corrected_in_place=True,
     ),
     Source("traffic", "Recorded API traffic", "projects and sessions; text that the server holds"),
     Source("bedrock_logs", "Bedrock invocation logs", "bodies that were too large to log inline"),

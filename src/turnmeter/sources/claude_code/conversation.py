@@ -129,9 +129,8 @@ class Conversation:
             call.keys = (call_key(f"{message_id}{time}", prompt), *call.keys[1:])
             call.seeks = call.keys
         for number, part in enumerate(calls[:-1]):
-            part.keys = part.seeks = (call_key(f"{call.keys[-1]}/{number}", part.prompt),)
-        # Telemetry and trajectories may know a call only by its session and counts.
-        call.keys += (call_key(f"{line.session_id}:{call.cache_read}", prompt),)
+            part.keys = part.seeks = (call_key(f"{message_id or own_line}/{number}", part.prompt),)
+        call.keys += (_session_key(line, call),)
         return calls
 
     def _setup_of(self, line: Line, model: str, message_id: str, usage: Usage) -> Setup:
@@ -203,8 +202,14 @@ class Conversation:
             call.time = line.timestamp.timestamp() if line.timestamp else None
             call.purpose = purpose
             call.keys = call.seeks = (call_key(identity or f"{line.uuid}{line.timestamp}", call.prompt),)
+            call.keys += (_session_key(line, call),) if call.prompt else ()
             self.builder.add_call(call)
         return calls[-1]
+
+
+def _session_key(line: Line, call: Call) -> int:
+    """Telemetry and trajectories may know a call only by its session and counts."""
+    return call_key(f"{line.session_id}:{call.cache_read}", call.prompt)
 
 
 def _first_word(text: Raw) -> str:

@@ -11,13 +11,13 @@ Amount: TypeAlias = Annotated[float, Meta(ge=0, le=10**9)]
 Stamp: TypeAlias = Annotated[datetime, Meta(tz=True)]
 
 # Of source code and prose as JSON, by `rules.tokens.measure`.
-_RUNS_PER_BYTE: Final = 0.53
-_DENSE_PER_BYTE: Final = 0.22
+_CHANGES_PER_BYTE: Final = 0.85
+_WEIGHT_PER_BYTE: Final = 1.3
 
 
 def sized_block(
     kind: Kind, enters: int, size: int, traits: int = 0, tool: str = "", call_id: str = ""
 ) -> Block:
     """A block of which an event gives only the length."""
-    runs, dense = round(size * _RUNS_PER_BYTE), round(size * _DENSE_PER_BYTE)
-    return Block(kind, enters, size, runs, dense, traits=traits, tool=tool, tool_call_id=call_id)
+    changes, weight = round(size * _CHANGES_PER_BYTE), round(size * _WEIGHT_PER_BYTE)
+    return Block(kind, enters, size, changes, weight, traits=traits, tool=tool, tool_call_id=call_id)

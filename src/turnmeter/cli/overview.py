@@ -1,0 +1,31 @@
+import click
+
+from turnmeter.analysis.overview import overview
+from turnmeter.analysis.recent import recent_if_long
+from turnmeter.analysis.selection import Scope, Selection
+from turnmeter.cli.inputs import Inputs
+from turnmeter.cli.options import input_options
+from turnmeter.cli.output import Output, output_options
+from turnmeter.sources import SOURCES
+from turnmeter.sources.discovery import places_of
+from turnmeter.views.overview import draw_nothing_found, draw_overview
+
+
+@click.command("overview")
+@input_options
+@output_options
+def command(inputs: Inputs, scope: Scope, output: Output) -> None:
+    """The trend and where the money went; also plain `turnmeter`."""
+    with inputs.books() as books:
+        result = overview(books, recent_if_long(books, scope))
+        is_empty = not result["sessions"] and not inputs.paths and not any(books.tallies(Selection()))
+
+    def draw() -> str:
+        if is_empty:
+            return draw_nothing_found(
+                [*(x for source in SOURCES for x in places_of(source)), *inputs.extra_folders]
+            )
+        suffix = " --demo" if inputs.demo else " PATH" if inputs.paths else ""
+        return draw_overview(result, suffix) if result["sessions"] else "No calls."
+
+    output.emit(result, result["rows"], draw)

@@ -1,0 +1,35 @@
+import os
+
+import click
+from msgspec.structs import replace
+
+from turnmeter.analysis.selection import Scope
+from turnmeter.analysis.session import choose_session, session_figures
+from turnmeter.cli.inputs import Inputs
+from turnmeter.cli.options import input_options
+from turnmeter.cli.output import Output, output_options
+from turnmeter.views.session import draw_session
+
+
+@click.command("session", options_metavar="[OPTIONS] [ID]")
+@input_options
+@output_options
+def command(inputs: Inputs, scope: Scope, output: Output) -> None:
+    """One session's context, call by call. The default is the latest.
+
+    \b
+      turnmeter session
+      turnmeter session 1e0a84da
+    """
+    first = inputs.paths[0] if inputs.paths else ""
+    if first and not os.path.exists(first) and "://" not in first:
+        inputs = inputs._replace(paths=inputs.paths[1:])
+        scope = replace(scope, selection=replace(scope.selection, sessions=(first,)))
+    with inputs.books() as books:
+        session = session_figures(books, scope, choose_session(books, scope))
+    rows = [
+        {"thread": thread["thread"], **{key: value for key, value in call.items() if key != "kinds"}}
+        for thread in session["threads"]
+        for call in thread["calls"]
+    ]
+    output.emit(session, rows, lambda: draw_session(session))
