@@ -1,0 +1,110 @@
+"""Real compactions: how much they kept, how long they took, and what was read again after them."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from functools import partial
+from statistics import median
+from typing import Final, NamedTuple
+
+from msgspec.structs import replace
+
+from turnmeter.analysis.books import Books
+from turnmeter.analysis.selection import Scope
+from turnmeter.model import Block, Kind, Thread, Trait
+from turnmeter.rules.tokens import tokenizer_of
+
+REREAD_CALLS: Final = 30  # how long after a compaction a second look at a file is put down to it
+_READING_TOOLS: Final = frozenset(("grep", "glob", "ls", "webfetch", "list_directory", "search_file_content"))
+_READING_PROGRAMS: Final = frozenset(("cat", "sed", "head", "tail", "nl", "rg", "grep", "find", "ls"))
+
+
+class Measured(NamedTuple):
+    session: str
+    time: float | None
+    trigger: str
+    before: int | None
+    after: int
+    kept: int | None  # beyond the thread's first prompt
+    summary: int | None
+    seconds: float | None
+    reread_tokens: int
+    reread_calls: int
+
+
+class Typical(NamedTuple):
+    """What a simulated compaction costs. The defaults are medians of public Claude Code and Codex logs."""
+
+    kept: int = 16_000
+    summary: int = 6_000
+    seconds: float = 120
+    reread_tokens: int = 8_000
+    reread_calls: int = 3
+    measured_on: int = 0
+
+
+def is_reading(block: Block) -> bool:
+    is_program = block.target in _READING_PROGRAMS and not block.traits & Trait.EDITS
+    return bool(block.traits & Trait.READS) or block.tool.lower() in _READING_TOOLS or is_program
+
+
+def compactions_of(thread: Thread, scope: Scope) -> Iterator[Measured]:
+    steps = [index for index, call in enumerate(thread.calls) if call.is_step] if thread.compactions else []
+    for event in thread.compactions:
+        step = bisect_left(steps, event.before_call)
+        if step == len(steps) or not scope.selection.bills(call := thread.calls[steps[step]]):
+            continue
+        estimate = tokenizer_of(call.setup.model).estimate
+        summaries = [
+            x for x in thread.blocks if x.kind is Kind.SUMMARY and x.enters == event.before_call and x.size
+        ]
+        rereads = _rereads(thread, event.before_call)
+        yield Measured(
+            thread.session,
+            call.time,
+            event.trigger,
+            thread.calls[steps[step - 1]].prompt if step else event.tokens_before,
+            call.prompt,
+            max(0, call.prompt - thread.calls[steps[0]].prompt) if step else None,
+            round(sum(map(estimate, summaries))) or None,
+            event.seconds,
+            round(sum(map(estimate, rereads))),
+            len({block.enters for block in rereads}),
+        )
+
+
+def _rereads(thread: Thread, at: int) -> list[Block]:
+    """Results that look again at a file the context held, or repeat a command that only reads."""
+    held, repeated, rereads = set(), set(), []
+    for block in thread.blocks:
+        if block.kind is Kind.TOOL_CALL:
+            identity = block.target if block.traits & (Trait.READS | Trait.EDITS) else block.fingerprint
+            if block.enters <= at:
+                held.add(identity)
+            elif block.enters <= at + REREAD_CALLS and identity in held and is_reading(block):
+                repeated.add(block.tool_call_id)
+        elif block.kind is Kind.TOOL_RESULT and block.tool_call_id in repeated:
+            rereads.append(block)
+    return rereads
+
+
+def typical_of(measured: list[Measured]) -> Typical:
+    def middle(name: str) -> float:
+        values = [getattr(event, name) for event in measured if getattr(event, name) is not None]
+        return float(median(values) if values else getattr(Typical(), name))
+
+    kept, summary, seconds, tokens, calls = map(middle, Typical._fields[:-1])
+    return Typical(
+        round(max(kept, summary)), round(summary), seconds, round(tokens), round(calls), len(measured)
+    )
+
+
+def _compactions_in(scope: Scope, threads: Iterable[Thread]) -> list[Measured]:
+    return [event for thread in threads for event in compactions_of(thread, scope)]
+
+
+def typical_compaction(books: Books, scope: Scope) -> Typical:
+    """From the user's own compactions, where there are any."""
+    sessions = {thread.session for thread, _ in books.tallies(scope.selection) if thread.compactions}
+    selection = replace(scope.selection, sessions=tuple(sorted(sessions)[:20]))
+    parts = books.map(partial(_compactions_in, scope), selection) if sessions else ()
+    return typical_of([event for part in parts for event in part])

@@ -1,0 +1,100 @@
+"""What a policy needs of the models it runs on, and what its replay takes for granted."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Final
+
+from turnmeter.analysis.replay import delegating, tools
+from turnmeter.analysis.replay.context import Assumptions
+from turnmeter.errors import TurnmeterError
+from turnmeter.model import Setup
+from turnmeter.rules.caching import CacheRules, cache_rules
+from turnmeter.rules.images import details_of
+from turnmeter.rules.models import maker_of
+from turnmeter.rules.policy import Policy, flag_of
+from turnmeter.rules.prices import Prices
+from turnmeter.rules.units import name_seconds
+
+_NEEDS: Final[dict[str, tuple[Callable[[Policy, Setup, CacheRules], bool], str]]] = {
+    "ttl": (lambda policy, _, rules: policy.ttl in rules.lifetimes, "offer that lifetime"),
+    "keep_alive": (lambda _, __, rules: rules.renews_without_output, "take keep-alive calls"),
+    "defer_tools": (lambda _, __, rules: rules.defers_tools, "defer tools"),
+    "programmatic": (lambda _, __, rules: rules.calls_from_code, "call tools from code"),
+    "detail": (lambda policy, setup, _: policy.detail in details_of(setup), "have that level of detail"),
+}
+
+
+def vet(
+    policy: Policy, setups: Mapping[Setup, float | None], prices: Prices, plain: CacheRules | None = None
+) -> Iterator[str]:
+    """Refuses what none of the models allows, and yields a warning for what only some do."""
+    if policy.switch_to:
+        other = Setup(policy.switch_to, maker_of(policy.switch_to))
+        if prices.rates(other).missing:
+            raise TurnmeterError(f"'{policy.switch_to}' is unpriced; add its rates in the settings file.")
+        setups = {other: max(filter(None, setups.values()), default=None)}
+    rules = {setup: plain or cache_rules(prices.aliased(setup), time) for setup, time in setups.items()}
+    for name, (allows, ability) in _NEEDS.items():
+        unable = [
+            setup for setup in rules if getattr(policy, name) and not allows(policy, setup, rules[setup])
+        ]
+        models = sorted({setup.model for setup in unable})
+        named = ", ".join(models[:3]) + (" and others" if len(models) > 3 else "")
+        if unable and len(unable) == len(rules):
+            offered = sorted({lifetime for rule in rules.values() for lifetime in rule.lifetimes})
+            hint = f" The choices are {' and '.join(map(name_seconds, offered))}." if name == "ttl" else ""
+            raise TurnmeterError(
+                f"{flag_of(name)} is impossible: {named or 'this model'} cannot {ability}.{hint}"
+            )
+        if unable:
+            yield f"{flag_of(name)} leaves {named} as they ran: they cannot {ability}."
+    windows = [prices.rates(setup, time).window for setup, time in setups.items()]
+    if policy.compact_at and windows and all(0 < window < policy.compact_at for window in windows):
+        raise TurnmeterError(f"--compact-at is beyond the context window of {max(windows):,} tokens.")
+    if (policy.clear_at or policy.keep_images is not None) and any(
+        rule.refuses_edits for rule in rules.values()
+    ):
+        yield "Some of these models refuse a history that the client edits; have the server clear it."
+
+
+def assumptions_of(policy: Policy, assumed: Assumptions) -> Iterator[str]:
+    typical, digest = assumed.compaction, f"{assumed.digest_share:.0%} of what it reads (range: 10% to 50%)"
+    basis = (
+        f"the medians of your {typical.measured_on} compactions" if typical.measured_on else "typical figures"
+    )
+    rereading = f"{typical.reread_tokens:,} tokens are read again in {typical.reread_calls} calls"
+    if policy.cache in ("prefix", "all"):
+        yield "One marker ends the tools and system prompt" + (
+            ", and one the history." if policy.cache == "all" else "."
+        )
+    if policy.ttl or policy.keep_alive:
+        yield "A return within the lifetime hits (range: a quarter of the rescued ones miss anyway)."
+    if policy.keep_alive:
+        yield "Keep-alive calls also follow the last call of a session."
+    if policy.compact_at or policy.switch_to:
+        yield (
+            f"A compaction writes {typical.summary:,} tokens, keeps {typical.kept:,} and takes {typical.seconds:.0f} s; "
+            f"then {rereading} (range: none to at least twice that). These are {basis}."
+        )
+    if policy.compact_at:
+        yield "A thread whose first prompt leaves no room below the threshold compacts a little above it."
+    if policy.restart_after or policy.restart_every:
+        yield f"After a fresh start nothing is kept, and {rereading}, as after a compaction."
+    if policy.clear_at or policy.cap_results or policy.keep_images is not None:
+        yield "The agent never asks again for what was cleared or cut."
+    if policy.delegate_reading:
+        yield f"A subagent starts cold with the same prefix, and hands back {digest}, up to 4,000 tokens."
+    if policy.programmatic:
+        yield (
+            f"Inferred: {delegating.SHORTEST_RUN} or more calls in a row to one tool that changes nothing are "
+            f"independent. The script prints {digest}; its tool adds {delegating.CODE_TOOL_TOKENS:,} tokens, "
+            "and its container is paid for with no free hours."
+        )
+    if policy.defer_tools:
+        yield f"The search tool adds {tools.SEARCH_TOOL_TOKENS} tokens, and each tool's first use one more pass."
+    if policy.defer_tools or policy.remove_tools:
+        yield "Only definitions that the source shows can be taken out."
+    if policy.switch_to:
+        yield "Token counts scale with the tokenizer's density, and a thread that outgrows the window compacts."
+    if policy.frame or policy.detail or policy.zoom:
+        yield "The model acts as well on the smaller images."
+    yield "Each observed miss that this policy does not explain is kept."

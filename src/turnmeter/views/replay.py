@@ -1,0 +1,129 @@
+"""Draws replays: a what-if, and an estimate."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from turnmeter.rules.policy import Policy
+from turnmeter.views import text
+from turnmeter.views.table import Column, Row, table
+
+
+def draw_whatif(result: dict[str, Any], policy: Policy) -> str:
+    rows = [
+        {
+            "name": "billed (measured)",
+            "cost_usd": result["billed_usd"],
+            "unpriced_tokens": result["unpriced_tokens"],
+        },
+        {"name": "replayed as it ran", "cost_usd": result["baseline_usd"], **result["baseline"]},
+    ]
+    if "blind_usd" in result:
+        rows.append({"name": "the same, from times and sizes alone", "cost_usd": result["blind_usd"]})
+    if result["policy"]:
+        rows.append(
+            {"name": "replayed with this policy", "cost_usd": result["replayed_usd"], **result["replayed"]}
+        )
+    columns = (
+        Column("name", ""),
+        Column("calls", "calls", text.whole),
+        Column("input", "in", text.count),
+        Column("cache_write", "write", text.count),
+        Column("cache_read", "read", text.count),
+        Column("output", "out", text.count),
+        Column("cost_usd", "cost", text.money),
+    )
+    parts = [_verdict(result, policy) if result["policy"] else "", table(columns, rows)]
+    if sweep := result.get("sweep"):
+        extra = (
+            Column("saving_share", "saves", lambda share: f"{share:.1%}"),
+            Column("sessions_compacted_share", "sessions compact", text.percent, spare=1),
+            Column("seconds_waited", "waiting", text.duration, spare=2),
+        )
+        compacts = any(point["compactions"] for point in sweep)
+        parts.append(_curve(sweep, "replayed_usd", text.money, extra if compacts else extra[:1]))
+    return "\n\n".join(filter(None, [*parts, _assumed(result), text.notes(result["notes"])]))
+
+
+def _verdict(result: dict[str, Any], policy: Policy) -> str:
+    saving, counts = result["saving_usd"], result["replayed"]
+    share = f" ({abs(result['saving_share']):.1%})" if result["saving_share"] else ""
+    effect = f"{'saves' if saving > 0 else 'costs an extra'} {text.money(abs(saving))}{share}"
+    lines = [
+        text.paragraph(
+            f"{policy.flags()} {effect if saving else 'changes nothing'}", bold=True, fg=text.ACCENT
+        )
+    ]
+    if result["range_usd"]:
+        low, high = (text.money(result["baseline_usd"] - cost) for cost in reversed(result["range_usd"]))
+        lines.append(f"Simulated; the saving may be from {low} to {high}.")
+    if result["compactions"]:
+        sessions, waiting = (
+            text.percent(result["sessions_compacted_share"]),
+            text.duration(result["seconds_waited"]),
+        )
+        lines.append(
+            f"{result['compactions']:,} compactions in {sessions} of sessions, and {waiting} of waiting."
+        )
+    others = {
+        "restarts": "fresh starts",
+        "keep_alive_calls": "keep-alive calls",
+        "tokens_lost": "tokens of context given up",
+    }
+    if facts := [f"{counts[key]:,} {name}" for key, name in others.items() if counts[key]]:
+        lines.append(text.paragraph(", ".join(facts) + "."))
+    return "\n".join(lines)
+
+
+def _curve(
+    points: Sequence[Row], key: str, show: Callable[[float], str], extra: Sequence[Column] = ()
+) -> str:
+    name, costs = next(iter(points[0])), [point[key] for point in points]
+    rows = [
+        {
+            **point,
+            "bar": point[key] / (max(costs) or 1),
+            "note": "rejected" if point.get("rejected_calls") else "",
+        }
+        for point in points
+    ]
+    if allowed := [row for row in rows if not row["note"]]:
+        min(allowed, key=lambda row: row[key])["note"] = "least"
+    curve = Column("bar", "", lambda share: text.bar(share, 20), color=text.ACCENT)
+    return table(
+        [
+            Column(name, name.replace("_", "-"), str),
+            curve,
+            Column(key, "cost", show),
+            *extra,
+            Column("note", ""),
+        ],
+        rows,
+    )
+
+
+def _assumed(result: dict[str, Any]) -> str:
+    lines = [text.paragraph(line, "· ") for line in result["assumptions"]]
+    return "\n".join([text.heading("Assumed"), *lines]) if lines else ""
+
+
+def draw_estimate(result: dict[str, Any], in_dollars: bool) -> str:
+    show = text.money if in_dollars else lambda amount: f"{amount:,.6g}"
+    hits = result["break_even_hits"]
+    facts = [
+        f"{result['input_tokens']:,} input tokens cost {show(result['input_cost'])}, and "
+        f"{result['output_tokens']:,} output tokens {show(result['output_cost'])}.",
+        f"With nothing removed, {result['linear_tokens']:,} input tokens grow with the steps, and "
+        f"{result['quadratic_tokens']:,} with their square.",
+        f"A cache write is repaid by {hits} hit{'s' * (hits != 1)}."
+        if hits
+        else "The cache has no discount here.",
+    ]
+    modes = [{"cache": mode, "cost": cost} for mode, cost in result["cost_by_cache"].items()]
+    title = f"{show(result['cost'])} for {result['calls']:,} calls with {Policy.of(result['policy']).flags()}"
+    parts = [
+        "\n".join([text.paragraph(title, bold=True, fg=text.ACCENT), *map(text.paragraph, facts)]),
+        _curve(result.get("sweep", modes), "cost", show),
+        _assumed(result),
+        text.notes(["Simulated.", *result["notes"]]),
+    ]
+    return "\n\n".join(filter(None, parts))
