@@ -10,8 +10,8 @@ from typing import Any, Final, TypeAlias
 
 from msgspec import Struct, field
 
-from turnmeter.analysis.attempts import attempt_or_session, runs_in
-from turnmeter.analysis.attribution import _segments as segments
+from turnmeter.analysis.attempts import all_runs, attempt_or_session, select
+from turnmeter.analysis.attribution import segments
 from turnmeter.analysis.books import Books
 from turnmeter.analysis.marks import by_attempt
 from turnmeter.analysis.report import LIST_PRICES, PERIODS, UNKNOWN, date_of
@@ -151,23 +151,23 @@ def screens(books: Books, scope: Scope, by: tuple[str, ...] = DEFAULT_GROUPS) ->
 
     The filters choose whole attempts, as they do for `tasks`.
     """
-    attempts, sessions, notes = runs_in(books, scope)
     whole = Scope(Selection(zone=scope.selection.zone), scope.prices)
     by_run: defaultdict[Key, defaultdict[Key, Looks]] = defaultdict(lambda: defaultdict(Looks))
     for batch in books.map(partial(_looks_by_attempt, whole, by), Selection(since=scope.selection.since)):
         for key, groups in batch:
             for group, looks in groups.items():
                 by_run[key][group].add(looks)
+    pictured = [run for run in all_runs(books, scope) if any(x.reads for x in by_run[run.key].values())]
+    attempts, sessions, notes = select(pictured, scope.selection)
     sums: defaultdict[Key, Looks] = defaultdict(Looks)
     homes: defaultdict[Key, list[_Task]] = defaultdict(list)
     for run in (*attempts, *sessions):
         groups = by_run[run.key]
-        if (total := _sum(groups.values())).reads:
-            for group, looks in groups.items():
-                sums[group].add(looks)
-            # A task is never split: it stands where most of its image tokens are.
-            home = max((looks.tokens, looks.reads, group) for group, looks in groups.items())[-1]
-            homes[home].append((run.attempt, total))
+        for group, looks in groups.items():
+            sums[group].add(looks)
+        # A task is never split: it stands where most of its image tokens are.
+        home = max((looks.tokens, looks.reads, group) for group, looks in groups.items())[-1]
+        homes[home].append((run.attempt, _sum(groups.values())))
     total, tasks = _sum(sums.values()), [task for home in homes.values() for task in home]
     judged = any(attempt.success is not None for attempt, _ in tasks)
     return {
