@@ -3,9 +3,9 @@
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import Final, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Final, NamedTuple
 
 import click
 
@@ -19,6 +19,9 @@ from turnmeter.sources import SOURCES
 from turnmeter.sources.discovery import Found, Search
 from turnmeter.views import text
 
+if TYPE_CHECKING:
+    from turnmeter.team.places import Places
+
 _PROBLEMS_SHOWN: Final = 10
 _PATIENCE_SECONDS: Final = 0.4
 _DATA_SUFFIXES: Final = (".jsonl", ".ndjson", ".csv", ".xlsx", ".eval", ".gz", ".zst")
@@ -28,11 +31,26 @@ class Inputs(NamedTuple):
     paths: tuple[str, ...] = ()
     demo: bool = False
     extra_folders: tuple[str, ...] = ()
+    spark: str | None = None  # a master's address
 
     @contextmanager
     def books(self) -> Iterator[Books]:
-        with self.ledger() as ledger:
-            yield ledger
+        with ExitStack() as stack:
+            books: Books
+            if self.paths:
+                books = ledger = stack.enter_context(open_ledger(scratch=True))
+                _, places = _read_anywhere(ledger, self.paths)
+                if places:
+                    from turnmeter.team.places import team_books
+
+                    books = stack.enter_context(team_books(places, others=ledger))
+            else:
+                books = stack.enter_context(self.ledger())
+            if self.spark:
+                from turnmeter.team.places import spark_books
+
+                books = stack.enter_context(spark_books(books, self.spark))
+            yield books
 
     @contextmanager
     def ledger(self) -> Iterator[Ledger]:
@@ -57,26 +75,53 @@ class Inputs(NamedTuple):
         search.problems += [
             Problem(x, 0, "named in the settings, but absent") for x in self.extra_folders if x not in present
         ]
-        _read(ledger, search, [*search.usual_places(), *search.paths(present)])
+        _read(ledger, search, [*search.usual_places(), *search.paths(present)], {})
 
 
 def read_paths(ledger: Ledger, paths: Iterable[str]) -> list[FileResult]:
+    results, places = _read_anywhere(ledger, tuple(paths))
+    if places:
+        raise TurnmeterError(f"{places.name} holds pushed files; give it to `report` or another analysis")
+    return results
+
+
+def _read_anywhere(ledger: Ledger, paths: tuple[str, ...]) -> tuple[list[FileResult], "Places | None"]:
+    """Reads local and remote files into the ledger, and returns the places with pushed files unread."""
+    from turnmeter.team import SUFFIX
+
+    if not any("://" in path for path in paths):
+        search = Search()
+        files = list(search.paths(paths))
+        if not any(found.path.endswith(SUFFIX) for found in files):
+            return _read_given(ledger, search, files, {}), None
+    from turnmeter.team.places import open_places
+
+    with open_places(paths) as places:
+        search = Search()
+        files = [found for found in search.paths(places.paths) if SUFFIX not in os.path.basename(found.path)]
+        results = _read_given(ledger, search, files, places.origins, may_lack=bool(places.pushed))
+        return results, places if places.pushed else None
+
+
+def _read_given(
+    ledger: Ledger, search: Search, files: list[Found], origins: Mapping[str, str], may_lack: bool = False
+) -> list[FileResult]:
     """A file that was named must be readable. In a folder, other files are passed over."""
-    search = Search()
-    files = list(search.paths(paths))
-    results = _read(ledger, search, files)
+    results = _read(ledger, search, files, origins)
     formats = ", ".join(source.title for source in SOURCES)
     for result in results:
+        path = origins.get(result.found.path, result.found.path)
         if result.found.named and result.failed:
-            raise TurnmeterError(f"{result.found.path} could not be read")
+            raise TurnmeterError(f"{path} could not be read")
         if result.found.named and not result.source and result.found.size:
-            raise TurnmeterError(f"{result.found.path} is in no format that turnmeter reads: {formats}")
-    if len(results) == len(files) and not any(result.source or result.found.named for result in results):
+            raise TurnmeterError(f"{path} is in no format that turnmeter reads: {formats}")
+    is_found = len(results) < len(files) or any(result.source or result.found.named for result in results)
+    if not (is_found or may_lack):
         raise TurnmeterError(f"found no file in a format that turnmeter reads: {formats}")
     return results
 
 
-def _read(ledger: Ledger, search: Search, files: list[Found]) -> list[FileResult]:
+def _read(ledger: Ledger, search: Search, files: list[Found], origins: Mapping[str, str]) -> list[FileResult]:
     with _Progress() as progress:
         results = sync(ledger, files, progress.show)
     problems = [*search.problems, *(problem for result in results for problem in result.problems)]
@@ -87,7 +132,7 @@ def _read(ledger: Ledger, search: Search, files: list[Found]) -> list[FileResult
         and result.found.path.endswith(_DATA_SUFFIXES)
     ]
     for problem in problems[:_PROBLEMS_SHOWN]:
-        notice(f"Skipped {problem}")
+        notice(f"Skipped {Problem(origins.get(problem.path, problem.path), problem.line, problem.reason)}")
     more = len(problems) - _PROBLEMS_SHOWN + sum(max(0, x.skipped - len(x.problems)) for x in results)
     if more > 0:
         notice(f"Skipped {more:,} more; `turnmeter ledger sources` lists them.")

@@ -82,15 +82,16 @@ def filter_options(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def input_options(function: Callable[..., None]) -> Callable[..., None]:
-    """Adds PATH…, --demo and the filters, and passes the command `inputs` and a `scope`."""
+    """Adds PATH…, --demo, --spark and the filters, and passes the command `inputs` and a `scope`."""
 
     @click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path())
     @click.option("--demo", is_flag=True, help="Use made-up sessions.")
+    @click.option("--spark", metavar="MASTER", help="Analyse on Apache Spark, such as spark://host:7077.")
     @filter_options
     @functools.wraps(function)
-    def command(paths: tuple[str, ...], demo: bool, scope: Scope, **options: Any) -> None:
+    def command(paths: tuple[str, ...], demo: bool, spark: str | None, scope: Scope, **options: Any) -> None:
         if demo and paths:
             raise click.UsageError("Choose one of --demo and paths.")
-        function(inputs=Inputs(paths, demo, scope.prices.settings.logs), scope=scope, **options)
+        function(inputs=Inputs(paths, demo, scope.prices.settings.logs, spark), scope=scope, **options)
 
     return command

@@ -1,0 +1,115 @@
+"""Times commands on a large team's place: `python bench/team.py FOLDER [USERS]`.
+
+Each made-up user has 10,000 calls over half a year, in one pushed file: the demo's sessions, repeated with
+other keys, names and times. One user in fifty pushes some of them again from a second machine.
+The folder is filled once and then reused.
+"""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from turnmeter.analysis.selection import Selection
+from turnmeter.cli.inputs import Inputs
+from turnmeter.team import stores
+from turnmeter.team.disguise import Disguise
+from turnmeter.team.key import TeamKey
+from turnmeter.team.layout import batch_of, file_of, pusher_folder, summary_of
+
+CALLS_A_USER = 10_000
+COMMANDS = (
+    "report --by user",
+    "report --by user",  # again, with the index that the first run kept
+    "report",
+    "report --by month,model",
+    "report --by session",
+    "profile",
+    "cache",
+    "tasks",
+    "advise --since 2000-01",
+)
+
+
+def varied(array, name, user, salt, days):
+    """The same shapes and counts, as another session of another day."""
+    nulls = array.is_null() if array.null_count else None
+    if pa.types.is_struct(array.type):
+        fields = [varied(array.field(x.name), x.name, user, salt, days) for x in array.type]
+        return pa.StructArray.from_arrays(fields, fields=list(array.type), mask=nulls)
+    if pa.types.is_list(array.type):
+        return pa.ListArray.from_arrays(array.offsets, varied(array.values, name, user, salt, days))
+    if name in ("row_id", "digest", "keys", "seeks", "fingerprint"):
+        return pc.bit_wise_xor(array, salt)
+    if name in ("time", "start", "end", "started"):
+        return pc.subtract(array, days * 86400 + salt % 96 * 900)
+    if name in ("id", "session", "parent", "tool_call_id"):
+        return pc.if_else(
+            pc.equal(array, ""), array, pc.utf8_replace_slice(array, 2, 12, f"{salt:010x}"[:10])
+        )
+    return pa.repeat(user, len(array)) if name == "user" else array
+
+
+def fill(place, users):
+    key, chance = TeamKey("a key for the benchmark"), random.Random(0)
+    with Inputs(demo=True).books() as books:
+        disguise = Disguise(key, ())
+        threads = [disguise.thread(x, "") for x in books.threads(Selection()) if x.agent == "claude-code"]
+    rows = [(summary_of(thread, chance.getrandbits(63)), thread) for thread in threads]
+    template = batch_of(rows).to_struct_array()
+    repeats = -(-CALLS_A_USER // sum(len(thread.calls) for thread in threads))
+    for number in range(users):
+        user = f"user{number}"
+        arrays = [varied(template, "", user, chance.getrandbits(63), 20 * n) for n in range(repeats)]
+        pushes = [pa.RecordBatch.from_struct_array(pa.concat_arrays(arrays))]
+        if number % 50 == 0:
+            again = pushes[0][:3]
+            pushes.append(again.set_column(2, "digest", pc.bit_wise_xor(again["digest"], 1)))
+        for batch in pushes:
+            name, content = file_of([batch], key.id)
+            stores.write(f"{pusher_folder(place, key.id, user)}/{name}", content)
+
+
+def measure(arguments):
+    """Seconds, processor seconds, the peak memory of the process and its workers together, and the output."""
+    peak, started, before = 0, time.perf_counter(), os.times()
+    with tempfile.TemporaryFile() as output:
+        process = psutil.Popen([sys.executable, "-m", "turnmeter", *arguments, "--json"], stdout=output)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                family = [x.memory_full_info() for x in (process, *process.children(recursive=True))]
+                peak = max(peak, sum(getattr(memory, "pss", memory.rss) for memory in family))
+            with suppress(psutil.TimeoutExpired):
+                process.wait(0.1 if time.perf_counter() - started < 20 else 1)
+        seconds = time.perf_counter() - started
+        output.seek(0)
+        return seconds, sum(os.times()[2:4]) - sum(before[2:4]), peak, json.load(output)
+
+
+def main(folder, users="1000", *commands):
+    place = stores.address_of(folder)
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["TURNMETER_HOME"] = home
+        if not os.path.exists(place):
+            fill(place, int(users))
+        sizes = [path.stat().st_size for path in Path(place).rglob("*.parquet")]
+        print(f"{len(sizes):,} files, {sum(sizes) / 1e6:,.0f} MB")
+        for command in commands or COMMANDS:
+            seconds, busy, peak, result = measure([*command.split(), place])
+            calls = f"{result['total']['calls']:,} calls" if command.startswith("report") else ""
+            print(
+                f"{command:28} {seconds:6.1f} s {busy:6.1f} s busy {peak / 1e9:5.2f} GB  {calls}", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

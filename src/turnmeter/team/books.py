@@ -1,0 +1,176 @@
+"""Pushed files as books: every call once, whichever machines pushed it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Final, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec.structs import replace
+
+from turnmeter.analysis.books import Grain
+from turnmeter.analysis.selection import Selection
+from turnmeter.analysis.sightings import settle, standing
+from turnmeter.analysis.tallies import Tally
+from turnmeter.errors import TurnmeterError
+from turnmeter.ledger.packing import encode
+from turnmeter.ledger.pool import batched, in_parallel
+from turnmeter.model import Setup, Thread
+from turnmeter.team.columns import from_arrow
+from turnmeter.team.index import file_id, only, read_index, standing_rows
+from turnmeter.team.key import HIDDEN, key_of_team
+from turnmeter.team.layout import batch_of, summary_of, time_of
+from turnmeter.team.merging import can_merge, merged
+from turnmeter.team.overlaps import families
+from turnmeter.team.parts import Batch, Part
+from turnmeter.team.stores import Entry
+
+T = TypeVar("T")
+
+_CALLS_A_BATCH: Final = 20_000
+_CALLS_SETTLED_AT_ONCE: Final = 200_000
+_HEADS_AT_A_TIME: Final = 10_000
+
+
+class TeamBooks:
+    def __init__(self, entries: Sequence[Entry], place: str) -> None:
+        self._addresses = {file_id(entry): entry.address for entry in entries}
+        self._settled: defaultdict[int, dict[int, bytes]] = defaultdict(dict)
+        index = read_index(entries, place)
+        self.key_id: str = index["key_id"][0].as_py()
+        # Of equal threads the one pushed first counts.
+        names = [file_id(x) for x in sorted(entries, key=lambda x: (time_of(x.address), x.address))]
+        turns = pc.index_in(index["file"], pa.array(names, pa.int64())).to_numpy()
+        rows = np.flatnonzero(standing_rows(index).to_numpy())
+        rows = rows[np.argsort(turns[rows], kind="stable")]
+        counted = np.zeros(len(index), bool)
+        counted[rows[np.unique(index["digest"].to_numpy()[rows], return_index=True)[1]]] = True
+        shared = families(index["keys"], counted)
+        index = index.drop_columns("keys")
+        calls = _calls_in(index)
+        revised = []
+        for some in batched(shared, lambda family: int(calls[family[0]].sum()), _CALLS_SETTLED_AT_ONCE):
+            revised.append(self._settle(index, some, turns, counted))
+        self._index = pa.concat_tables([_where(index, counted), *revised])
+        pa.default_memory_pool().release_unused()
+
+    def tallies(
+        self, selection: Selection, grain: Grain | None = None
+    ) -> Iterator[tuple[Thread, list[Tally]]]:
+        index = self._selected(selection)
+        if grain and can_merge(grain):
+            rows, sums = merged(index, selection, grain)
+            yield from zip(_heads(index.drop_columns("tallies").take(rows)), ([x] for x in sums), strict=True)
+        else:
+            batches = index.to_batches(_HEADS_AT_A_TIME)
+            tallies = (own for batch in batches for own in from_arrow(batch["tallies"], list[Tally]))
+            yield from zip(_heads(index), tallies, strict=True)
+
+    def threads(self, selection: Selection, blocks: bool = True) -> Iterator[Thread]:
+        return iter(Batch(self._parts(self._selected(selection)), blocks))
+
+    def map(
+        self, function: Callable[[Iterable[Thread]], T], selection: Selection, blocks: bool = True
+    ) -> Iterator[T]:
+        batches = self.batches(selection, blocks)
+        return in_parallel(function, batches, worthwhile=len(batches) > 1)
+
+    def batches(self, selection: Selection, blocks: bool) -> list[Batch]:
+        parts = self._parts(self._selected(selection))
+        return [Batch(some, blocks) for some in batched(parts, lambda part: part.calls, _CALLS_A_BATCH)]
+
+    def _settle(
+        self,
+        index: pa.Table,
+        some: list[tuple[list[int], np.ndarray]],
+        turns: np.ndarray,
+        counted: np.ndarray,
+    ) -> pa.Table:
+        """Decides which of these families' calls are copies. Returns new rows for the threads that change."""
+        rows = [row for family, _ in some for row in family]
+        places = list(zip(*index.select(["file", "row"]).take(rows).to_pydict().values(), strict=True))
+        wanted = defaultdict(list)
+        for file, row in sorted(places):
+            wanted[file].append(row)
+        parts = [Part(self._addresses[file], own, 0, {}) for file, own in wanted.items()]
+        found = dict(zip(sorted(places), Batch(parts, blocks=False), strict=True))
+        threads = {row: found[place] for row, place in zip(rows, places, strict=True)}
+        changed = set()
+        for family, keys in some:
+            family.sort(key=lambda row: (standing(threads[row]), -len(threads[row].calls), turns[row]))
+            changed |= {family[at] for at in settle([threads[row] for row in family], set(keys.tolist()))}
+        counted[list(changed)] = False
+        revised = []
+        for row, (file, place) in zip(rows, places, strict=True):
+            summary = summary_of(threads[row], 0)
+            if row in changed and (summary.tallies or threads[row].attempt):
+                self._settled[file][place] = encode(threads[row])
+                revised.append((row, (summary, replace(threads[row], calls=[]))))
+        table = index.take(pa.array([row for row, _ in revised], pa.int64()))
+        fresh = batch_of([row for _, row in revised])
+        columns = [fresh[x] if x in ("tallies", "attempt") else table[x] for x in table.column_names]
+        return pa.table(columns, schema=table.schema)
+
+    def _selected(self, selection: Selection) -> pa.Table:
+        index = self._index
+        if selection.agents or selection.sessions or selection.projects:
+            selection = replace(selection, projects=self._with_hashes(selection.projects))
+            heads = _heads(index.select(["id", "agent", "session", "depth", "project"]))
+            index = _where(index, np.fromiter(map(selection.has_thread, heads), bool, len(index)))
+        if selection.since is not None or selection.until is not None or selection.models:
+            index = _where(index, _has_selected_calls(index["tallies"], selection))
+        return index
+
+    def _with_hashes(self, projects: tuple[str, ...]) -> tuple[str, ...]:
+        plain = [name for name in projects if not HIDDEN.fullmatch(name)]
+        if not plain or not any(map(HIDDEN.fullmatch, self._index["project"].unique().to_pylist())):
+            return projects
+        if any(sign in name for name in plain for sign in "*?["):
+            raise TurnmeterError(
+                "a pattern cannot match hashed project names; give each project's folder name"
+            )
+        return (*projects, *map(key_of_team(self.key_id, "finding a hashed project by name").project, plain))
+
+    def _parts(self, index: pa.Table) -> list[Part]:
+        places = index.select(["file", "row"]).append_column("calls", pa.array(_calls_in(index)))
+        files = places.group_by("file").aggregate([("row", "list"), ("calls", "sum")]).to_pylist()
+        return sorted(
+            Part(self._addresses[x["file"]], sorted(x["row_list"]), x["calls_sum"], self._settled[x["file"]])
+            for x in files
+        )
+
+
+def _heads(index: pa.Table) -> Iterator[Thread]:
+    for batch in index.to_batches(_HEADS_AT_A_TIME):
+        yield from from_arrow(batch.to_struct_array(), Thread)
+
+
+def _where(index: pa.Table, wanted: np.ndarray) -> pa.Table:
+    batches = index.to_batches()
+    masks = np.split(wanted, np.cumsum([len(batch) for batch in batches]))
+    kept = [only(batch, pa.array(mask)) for batch, mask in zip(batches, masks, strict=False)]
+    return pa.Table.from_batches(kept, index.schema)
+
+
+def _sum_by_row(tallies: pa.ChunkedArray, values: np.ndarray) -> np.ndarray:
+    rows = np.repeat(np.arange(len(tallies)), pc.list_value_length(tallies).to_numpy())
+    return np.bincount(rows, values, len(tallies)).astype(int)
+
+
+def _calls_in(index: pa.Table) -> np.ndarray:
+    calls = pc.struct_field(pc.list_flatten(index["tallies"]), "calls")
+    return _sum_by_row(index["tallies"], calls.to_numpy())
+
+
+def _has_selected_calls(tallies: pa.ChunkedArray, selection: Selection) -> np.ndarray:
+    flat = pc.list_flatten(tallies)
+    models, times = pc.struct_field(flat, ["setup", "model"]), pc.struct_field(flat, "time").to_numpy()
+    timeless = Selection(models=selection.models)
+    named = [model for model in models.unique().to_pylist() if timeless.has(None, Setup(model))]
+    wanted = pc.is_in(models, pa.array(named, pa.string())).to_numpy()
+    if selection.since is not None:
+        wanted &= times >= selection.since
+    if selection.until is not None:
+        wanted &= times < selection.until
+    return _sum_by_row(tallies, wanted) > 0
