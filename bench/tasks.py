@@ -59,10 +59,11 @@ def timings(attempts):
             "tasks --by task",
             "compare config=a config=b",
         ):
-            began = time.perf_counter()
+            began, used = time.perf_counter(), sum(os.times()[2:4])
             arguments = [sys.executable, "-m", "turnmeter", *command.split()]
             subprocess.run(arguments, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
-            print(f"{time.perf_counter() - began:6.1f} s  turnmeter {command}")
+            took, used = time.perf_counter() - began, sum(os.times()[2:4]) - used
+            print(f"{took:5.1f} s ({used:4.1f} s of processor)  turnmeter {command}")
 
 
 def simulated(chance, tasks, tries, rate, spread):

@@ -1,8 +1,11 @@
 """`turnmeter check`."""
 
+import io
 import json
+from base64 import b64encode
 
 import pytest
+from PIL import Image
 from wire_helpers import MARK, answer, assistant, line, result, text, use, user, write_lines
 
 from turnmeter.views.check import as_markdown
@@ -114,6 +117,16 @@ def test_missing_data_fails_only_the_checks_that_need_it(turnmeter, tmp_path, ro
     path = sheet(tmp_path / "runs.csv", "a,claude-haiku-4-5,10,1,pass", row)
     assert gap in turnmeter("check", path, limit, exit_code=1).stdout
     turnmeter("check", path, "--max", "steps_per_attempt=1")
+
+
+def test_a_figure_of_screens_can_be_limited(turnmeter, tmp_path):
+    png = io.BytesIO()
+    Image.new("RGB", (1024, 768)).save(png, "PNG")
+    source = {"type": "base64", "media_type": "image/png", "data": b64encode(png.getvalue()).decode()}
+    asked = line([user({"type": "image", "source": source}, "Where?")], answer("Here.", tokens=1050))
+    path = write_lines(tmp_path / "run.jsonl", asked)
+    turnmeter("check", path, "--max", "visual_tokens_per_step=1036")
+    turnmeter("check", path, "--max", "visual_tokens_per_step=1k", exit_code=1)
 
 
 def test_no_calls_do_not_pass(turnmeter):

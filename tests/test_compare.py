@@ -5,6 +5,7 @@ from math import exp
 
 import pytest
 from pytest import approx
+from wire_helpers import answer, assistant, line, result, use, user, write_lines
 
 from turnmeter.analysis.bootstrap import Sample, margins, rate_interval
 
@@ -80,6 +81,19 @@ def test_periods_of_the_ledger(turnmeter, sheet):
     assert [side["cost_usd"] for side in sides] == approx([6.6, 19.8])
     assert "holds no attempts" in turnmeter("compare", "2026-05", "2026-06", exit_code=1).stderr
     assert "no path, period or tag" in turnmeter("compare", "nothing", "2026-06", exit_code=1).stderr
+
+
+def test_traffic_without_tasks_still_shows_gaps_and_the_content_that_differs(turnmeter, tmp_path):
+    def run(name, tokens):
+        first = line([user("Hi")], answer(use("a"), id=f"{name}1")) | {"time": 1_780_000_000}
+        history = [user("Hi"), assistant(use("a")), user(result("a", "word " * tokens))]
+        second = line(history, answer("Done", id=f"{name}2", tokens=100 + tokens)) | {"time": 1_780_000_030}
+        return write_lines(tmp_path / f"{name}.jsonl", first, second)
+
+    found = turnmeter.json("compare", run("short", 100), run("long", 1100))
+    largest = found["comparisons"][0]["content"][0]
+    assert (largest["name"], largest["change_usd"]) == ("tool result: Read", approx(1000 * 5e-6, rel=0.02))
+    assert found["sides"][0]["p50_gap_seconds"] == 30 and found["comparisons"][0]["cheaper"] is None
 
 
 def test_the_curve_and_the_cheapest_side_that_succeeds_enough(turnmeter, sheet):

@@ -5,6 +5,10 @@ import json
 import pytest
 from pytest import approx
 
+from turnmeter.analysis.attempts import Spend
+from turnmeter.model import Call, Flag, Setup
+from turnmeter.rules.rates import Rates
+
 HEADER = "task,attempt,config,model,time,input,output,input rate,output rate,tool fee,outcome"
 
 
@@ -81,6 +85,18 @@ def test_unpriced_tokens_never_make_a_task_look_cheap(turnmeter, tmp_path):
     assert [row["cost_per_success_usd"] for row in result["rows"]] == [1, None]
     assert result["total"]["cost_is_lower_bound"] and "500 tokens are unpriced" in result["notes"][0]
     assert "$0.50+" in turnmeter("tasks", path).stdout
+
+
+def test_a_retry_is_wasted_once_and_is_no_step():
+    spend = Spend()
+    for one in (
+        Call(None, Setup(), 1, error="overloaded_error", retry_group="g"),
+        Call(None, Setup(), 2, flags=Flag.SENT_TWICE, retry_group="g"),
+        Call(None, Setup(), 4, flags=Flag.SENT_TWICE),
+        Call(None, Setup(), 8, purpose="title"),
+    ):
+        spend.add(one, Rates(input=1))
+    assert (spend.cost, spend.retries, spend.steps) == (15, 5, 2)
 
 
 def test_groups_and_csv(turnmeter, tmp_path):

@@ -64,8 +64,8 @@ def margins(samples: Sequence[Sample], seed: int) -> Margins:
         high = np.quantile(np.where(np.isnan(shift), inf, shift), _TAILS[1], method="higher")
         studentised = shift / np.maximum(np.sqrt(variance / np.float64(own_variance)), _LEAST_SPREAD)
     least, most = np.quantile(np.append(studentised[np.isfinite(studentised)], 0), _TAILS)
-    # Resamples of n units vary less than new samples would, by (n - 1) / n.
-    stretch = sqrt(1 + 1 / (min(len(sample.over[0]) for sample in samples) - 1))
+    # Resamples of a few units vary less than new samples would. bench/tasks.py measures the result.
+    stretch = 1 + 1 / (min(len(sample.over[0]) for sample in samples) - 1)
     return Margins(stretch * float(max(-low, most, 0)), stretch * float(max(high, -least, 0)))
 
 

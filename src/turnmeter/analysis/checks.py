@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from math import isclose
-from typing import Any, Final, Literal, NamedTuple
+from typing import Annotated, Any, Final, Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from turnmeter.analysis.breakdown import Parts, difference
 from turnmeter.analysis.causes import REASONS
@@ -27,7 +27,7 @@ class Baseline(Struct, forbid_unknown_fields=True):
     """Figures, and the names of kinds and tools. It holds no path or text, so it can be committed."""
 
     turnmeter_baseline: Literal[1]
-    figures: dict[str, float]
+    figures: dict[str, Annotated[float, Meta(ge=0, le=1e15)]]
     content: Parts = {}
 
     def limits(self, tolerance: float) -> Iterator[Limit]:

@@ -111,7 +111,7 @@ def change_table(title: str, changes: Sequence[Row], names: tuple[str, str]) -> 
         Column("after_tokens", f"tokens {names[1]}", text.count, spare=1),
         Column("before_usd", names[0], text.money),
         Column("after_usd", names[1], text.money),
-        Column("change_usd", "change", lambda change: "+" * (change > 0) + text.money(change)),
+        Column("change_usd", "change", lambda change: "+" * (change >= 0.00005) + text.money(change)),
     )
     rows, rest = list(changes[:_REASONS]), changes[_REASONS:]
     if rest:
