@@ -14,6 +14,8 @@ def provider(monkeypatch):
         monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", provider.url)
         monkeypatch.setenv("AWS_ENDPOINT_URL", provider.url)
         monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+        monkeypatch.setenv("HTTPS_PROXY", provider.url)  # it refuses to tunnel, so nothing leaves the machine
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         yield provider
 
 

@@ -136,3 +136,17 @@ def test_asyncio_tasks_keep_their_own_attempts(provider):
 def test_money_that_makes_no_sense_is_refused(usd):
     with pytest.raises(TurnmeterError, match="number of dollars"), task("odd", budget_usd=usd):
         pass
+
+
+def test_a_chat_stream_that_asks_for_no_usage_is_left_so_and_the_budget_says_it(provider, caplog):
+    client = meter(pytest.importorskip("openai").OpenAI())
+    with task("chat", budget_usd=1):
+        for _ in range(2):
+            list(
+                client.chat.completions.create(
+                    model=GPT, messages=[{"role": "user", "content": "Hi"}], stream=True
+                )
+            )
+
+    assert "stream_options" not in provider.served[0].body
+    assert "include_usage" in caplog.text

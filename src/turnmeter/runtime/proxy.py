@@ -22,6 +22,7 @@ Receive: TypeAlias = Callable[[], Awaitable[Message]]
 Send: TypeAlias = Callable[[Message], Awaitable[None]]
 
 MAX_REQUEST_BYTES: Final = 512 << 20  # the most that any provider takes
+_GRACE_SECONDS: Final = 1
 _OF_ONE_HOP: Final = frozenset(
     (
         b"connection",
@@ -124,6 +125,8 @@ class Proxy:
         leaving = asyncio.ensure_future(receive())
         try:
             await asyncio.wait((forwarding, leaving), return_when=asyncio.FIRST_COMPLETED)
+            if watch and watch.is_paid_for:  # the client may not want the body, but the usage is in it
+                await asyncio.wait((forwarding,), timeout=_GRACE_SECONDS)
         finally:
             leaving.cancel()
             forwarding.cancel()

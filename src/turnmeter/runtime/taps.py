@@ -97,6 +97,20 @@ class _HttpxBody(_Tee):
 
 
 class _Urllib3Body(_Tee):
+    def __enter__(self) -> "_Urllib3Body":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Iterator[bytes]:
+        return self._passing(self._body)
+
+    def readinto(self, buffer: bytearray) -> int:
+        chunk = self.read(len(buffer))
+        buffer[: len(chunk)] = chunk
+        return len(chunk)
+
     def stream(self, *args: Any, **kwargs: Any) -> Iterator[bytes]:
         return self._passing(self._body.stream(*args, **kwargs))
 

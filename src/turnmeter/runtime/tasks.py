@@ -59,7 +59,7 @@ class RunningAttempt:
         self._lock = threading.RLock()
         self._unsettled: deque[Exchange] = deque()  # priced only if someone asks
         self._billed: set[str] = set()
-        self._cost = self._unpriced = 0
+        self._cost = self._unpriced = self._unknown = 0
         if self._budget is not None:
             _ = self._prices  # faulty settings show now, not in the middle of a call
         self.tag(**tags)
@@ -114,6 +114,8 @@ class RunningAttempt:
         harmless(self._settle)()
         if self._unpriced:
             warn_once("a budget cannot count calls of a model with no price. Add one in settings.toml.")
+        if self._unknown:
+            warn_once("a budget cannot count calls that report no usage. Chat streams need include_usage.")
         return self._cost
 
     @cached_property
@@ -133,6 +135,7 @@ class RunningAttempt:
                     rates = prices.of(call)
                     self._cost += rates.cost(call)
                     self._unpriced += rates.unpriced_tokens(call)
+                    self._unknown += bool(call.flags & Flag.NO_USAGE and not call.error)
 
     @harmless
     def _save(self, fee: Fee | None = None) -> None:

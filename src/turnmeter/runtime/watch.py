@@ -28,7 +28,14 @@ from turnmeter.sources.recording_lines import Answered, Sent
 Headers: TypeAlias = Mapping[str, Any]  # that ignore the case of names
 
 _REQUEST_IDS: Final = ("request-id", "x-request-id", "x-amzn-requestid")
+_FROM_SDK: Final = "x-stainless-lang"
 _RETRY_KEYS: Final = ("idempotency-key", "x-idempotency-key", "amz-sdk-invocation-id")
+# Requests that name no model: to a server that has only one, with a stored prompt, or to a hosted agent.
+_PROOF_WITHOUT_MODEL: Final = {
+    Api.CHAT: b'"messages"',
+    Api.RESPONSES: b'"prompt"',
+    Api.INTERACTIONS: b'"agent"',
+}
 # Failures that come before anything is sent, and so cost nothing.
 _NEVER_SENT: Final = re.compile("Connect(Error|Timeout)|PoolTimeout|EndpointConnection|ClientConnector")
 _FIRST_TOKEN: Final = re.compile(
@@ -42,7 +49,6 @@ _last_try: Final[ContextVar[tuple[str, int, str]]] = ContextVar("last_try", defa
 
 class _Head(Struct, gc=False):
     model: str | None = None
-    agent: str | None = None
 
 
 _decode_head: Final = json.Decoder(_Head).decode
@@ -64,7 +70,8 @@ class Watch:
 
     def send(self, headers: Headers, attempt: RunningAttempt | None, to: Callable[[], Recorder]) -> None:
         """The one method that raises: `BudgetExceeded`, and then the request must not be sent."""
-        if attempt and self._unanswered:
+        # An SDK's request that names a model is paid for, even on a path that we do not know.
+        if attempt and (self._unanswered or (self._body and _FROM_SDK in headers)):
             attempt.check_budget()
         self._attempt, self._start = attempt, recorder.now()
         self._note(headers, to)
@@ -73,6 +80,15 @@ class Watch:
         """`decoded` says that the chunks will come without their content encoding."""
         self._status, self._headers, self._began = status, headers, recorder.now()
         self._encoding = "" if decoded else headers.get("content-encoding", "")
+
+    @property
+    def is_paid_for(self) -> bool:
+        """An answer that is not streamed has been generated in full once it begins."""
+        return self._began is not None and not self._is_stream
+
+    @property
+    def _is_stream(self) -> bool:
+        return "stream" in self._headers.get("content-type", "")
 
     def feed(self, chunk: bytes) -> None:
         self._chunks.append(chunk)
@@ -138,7 +154,7 @@ class Watch:
             self._file.write(Answered(self._number, exchange, [], self._attempt_id, self._retry_group))
 
     def _first_token(self, answer: bytes, chunks: list[bytes]) -> float | None:
-        found = "stream" in self._headers.get("content-type", "") and _FIRST_TOKEN.search(answer)
+        found = self._is_stream and _FIRST_TOKEN.search(answer)
         return (
             self._times[bisect_right(list(accumulate(map(len, chunks))), found.end() - 1)] if found else None
         )
@@ -155,7 +171,7 @@ def watch_of(method: str, url: str, headers: Headers, body: object) -> Watch | N
         return None
     data = body.encode() if isinstance(body, str) else body
     if not isinstance(data, bytes | bytearray):
-        is_known = endpoint.model or (endpoint.api is not Api.BY_SHAPE and "x-stainless-lang" in headers)
+        is_known = endpoint.model or (endpoint.api is not Api.BY_SHAPE and _FROM_SDK in headers)
         return Watch(url, None, _unanswered(url, "")) if is_known else None
     data = b"".join(_decoded([bytes(data)], headers.get("content-encoding", "")))
     try:
@@ -163,10 +179,10 @@ def watch_of(method: str, url: str, headers: Headers, body: object) -> Watch | N
     except MALFORMED:
         return None
     # Many services have a path that ends in /messages, so a path alone proves little.
-    if head.model or endpoint.model or (head.agent and endpoint.api is Api.INTERACTIONS):
+    proof = _PROOF_WITHOUT_MODEL.get(endpoint.api)
+    if head.model or endpoint.model or (proof and proof in data):
         return Watch(url, data, _unanswered(url, head.model or ""))
-    is_stored_prompt = endpoint.api is Api.RESPONSES and b'"prompt"' in data
-    return Watch(url, data, _unanswered(url, "")) if is_stored_prompt else None
+    return None
 
 
 @lru_cache(maxsize=256)
