@@ -64,12 +64,14 @@ def test_copies_of_a_recording_count_once(provider, turnmeter, tmp_path):
     assert turnmeter.tokens(files()[0], tmp_path) == provider.totals()
 
 
-def test_a_deleted_recording_is_begun_anew(provider):
+def test_a_deleted_recording_stays_in_the_ledger_and_is_begun_anew(provider, turnmeter):
     converse(provider, turns=1)
+    turnmeter("report")
     files()[0].unlink()
     converse(provider, turns=2)
 
     assert len(calls()) == 2
+    assert turnmeter.tokens() == provider.totals()
 
 
 def test_format_1_stays_readable_and_a_later_one_is_refused(turnmeter, tmp_path):

@@ -19,7 +19,7 @@ _LINE: Final = json.Decoder(Line)
 
 
 def recognises(log: Log) -> bool:
-    return bool(re.match(rb'\s*\{\s*"turnmeter"\s*:\s*"recording"', log.head))
+    return bool(re.match(rb'\s*\{[^\n{]*"turnmeter"\s*:\s*"recording"', log.head))
 
 
 def read(log: Log) -> Iterator[Thread]:
