@@ -68,14 +68,15 @@ def private_folder(*names: str) -> Path:
     return folder
 
 
-def write_atomically(path: Path, content: bytes, mode: int = 0o600) -> None:
+def write_atomically(path: Path, content: bytes, mode: int = 0o600, durable: bool = True) -> None:
     """Readers see the old content or the new, whenever the writer dies."""
     scratch = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         with open(scratch, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:  # a cache need not survive a power cut, and syncing can stall
+                file.flush()
+                os.fsync(file.fileno())
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)

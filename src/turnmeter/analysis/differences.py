@@ -12,7 +12,7 @@ class Difference(NamedTuple):
     gone: list[Block]  # in prompt order
     inserted: list[Block]  # before the end of the earlier prompt, or in place of what went
     first: Block
-    at_end: bool  # nothing that the earlier prompt held after it is left
+    at_end: bool  # only the earlier prompt's last words went
 
     @property
     def part(self) -> str:
@@ -39,14 +39,15 @@ def differences(thread: Thread, links: Sequence[Link]) -> dict[int, Difference]:
             changes.setdefault(enters, []).append((block, False))
         if leaves < len(links):
             changes.setdefault(leaves, []).append((block, True))
-            (ends.add if enters == leaves - 1 and earliest >= enters else ends.discard)(leaves)
+            if enters == leaves - 1 < earliest:
+                ends.add(leaves)
         earliest = min(earliest, enters)
     found = {}
     for step, changed in changes.items():
         if not links[step].compacted:
             changed.reverse()
             gone, inserted = ([block for block, left in changed if left is side] for side in (True, False))
-            found[step] = Difference(gone, inserted, changed[0][0], step in ends)
+            found[step] = Difference(gone, inserted, changed[0][0], step in ends and len(gone) <= 2)
     return found
 
 

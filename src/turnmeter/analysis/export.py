@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Any, Final
 
 from turnmeter.analysis.books import Books
+from turnmeter.analysis.marks import by_attempt
 from turnmeter.analysis.report import date_of
 from turnmeter.analysis.selection import Scope
 from turnmeter.model import Attempt, Call, Flag, Thread, dollars
@@ -37,7 +38,8 @@ def call_rows(books: Books, scope: Scope) -> list[dict[str, Any]]:
     """Threads in order of time. Every row has `COLUMNS`, then one `tag:name` for each tag in use."""
     rows = []
     keys: set[int] = set()
-    threads = sorted(books.threads(scope.selection, blocks=False), key=lambda thread: thread.started or 0)
+    threads = [part for thread in books.threads(scope.selection, blocks=False) for part in by_attempt(thread)]
+    threads.sort(key=lambda thread: thread.started or 0)
     tags = sorted({tag for thread in threads if thread.attempt for tag in thread.attempt.tags})
     for thread in threads:
         given = (thread.attempt or _NO_ATTEMPT).tags

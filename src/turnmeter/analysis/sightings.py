@@ -2,6 +2,7 @@
 
 from collections.abc import Set
 from itertools import accumulate
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -39,7 +40,8 @@ def settle(threads: list[Thread], keys: Set[int]) -> set[int]:
                 changed.add(index)
             if found and _merge(threads[found[0]], found[1], thread, call):
                 changed.add(found[0])
-            offered.update(dict.fromkeys(call.keys, found or (index, call)))
+            if found or not call.flags & Flag.COPY:
+                offered.update(dict.fromkeys(call.keys, found or (index, call)))
         for key in offered.keys() - owners.keys():
             owners[key] = offered[key]
     return changed
@@ -60,9 +62,19 @@ def _merge(owner: Thread, original: Call, sighting: Thread, copy: Call) -> bool:
     return changed
 
 
-def without(thread: Thread, keys: Set[int]) -> Thread:
-    """The thread as if the calls with these keys had not been made. Blocks they brought in lose their names."""
-    gone = [not (keys.isdisjoint(call.keys) and keys.isdisjoint(call.seeks)) for call in thread.calls]
+class Sought(NamedTuple):
+    """The keys and seeks of some calls, by which any other sighting of them is known."""
+
+    keys: set[int]
+    seeks: set[int]
+
+    def matches(self, call: Call) -> bool:
+        return not (self.keys.isdisjoint(call.seeks) and self.seeks.isdisjoint(call.keys))
+
+
+def without(thread: Thread, calls: Sought) -> Thread:
+    """The thread as if these calls had not been made. Blocks that they brought in lose their names."""
+    gone = [calls.matches(call) for call in thread.calls]
     if not any(gone):
         return thread
     renumbered = list(accumulate((not flag for flag in gone), initial=0))

@@ -9,7 +9,7 @@ from typing import Final, NamedTuple
 
 from turnmeter.model import Block, Call, Flag, Kind, Thread, Trait
 from turnmeter.rules.images import Rule, image_tokens
-from turnmeter.rules.tokens import Tokenizer, tokenizer_of
+from turnmeter.rules.tokens import Tokenizer, apportion, tokenizer_of
 
 # Growth beyond this multiple of the estimate, plus some framing, is content that the log does not show.
 _TOLERANCE: Final = 1.6
@@ -34,24 +34,6 @@ class Layout(NamedTuple):
 
 def lay_out(thread: Thread, image_rules: tuple[Rule, ...] = ()) -> Layout:
     return _Sizer(thread, image_rules).run()
-
-
-def apportion(total: int, weights: list[float] | list[int]) -> list[int]:
-    """Whole shares that add up to the total exactly."""
-    if len(weights) == 1:
-        return [total]
-    whole = sum(weights)
-    if not whole:
-        weights, whole = [1] * len(weights), len(weights)
-    shares, given, running = [], 0, 0.0
-    for weight in weights:
-        running += weight
-        reached = min(total, round(total * running / whole))
-        shares.append(reached - given)
-        given = reached
-    if shares:
-        shares[-1] += total - given
-    return shares
 
 
 class _Sizer:
@@ -200,13 +182,13 @@ class _Growth:
         if previous and counted:
             self._measure_answer(answer, previous)
         self.visible = sum(sizes) - sum([sizes[position] for position in self.thinking])
-        self.least = self.visible / _TOLERANCE - _FRAMING_TOKENS
+        self.least = max(0, self.visible / _TOLERANCE - _FRAMING_TOKENS)
 
     def _measure_answer(self, answer: list[int], previous: Call) -> None:
         sizes = self.sizes
         estimate = sum([sizes[position] for position in answer])
         if previous.reasoning or not self.thinking:
-            visible: float = previous.output - (previous.reasoning or 0)
+            visible: float = max(0, previous.output - (previous.reasoning or 0))
         else:
             visible = min(estimate, previous.output)
         for position in self.thinking:

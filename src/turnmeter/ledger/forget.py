@@ -1,30 +1,61 @@
 """Removes calls for good. Only their keys stay, which are hashes, so that no later read brings them back."""
 
+from msgspec.structs import replace
+
 from turnmeter.analysis.selection import Selection
-from turnmeter.analysis.sightings import without
+from turnmeter.analysis.sightings import Sought, without
 from turnmeter.ledger.packing import pack, pack_keys, unpack_keys
 from turnmeter.ledger.store import Ledger
 from turnmeter.model import Flag
 
 
+def forgotten_in(ledger: Ledger) -> Sought:
+    gone = Sought(set(), set())
+    for keys, seeks in ledger.database.execute("SELECT keys, seeks FROM forgotten"):
+        gone.keys.update(unpack_keys(keys))
+        gone.seeks.update(unpack_keys(seeks))
+    return gone
+
+
 def forget(ledger: Ledger, selection: Selection) -> int:
     """Returns the number of calls forgotten."""
     execute = ledger.database.execute
-    keys: set[int] = set()
+    gone = Sought(set(), set())
     calls = 0
     with ledger.transaction():
         for thread in ledger.threads(selection, blocks=False):
             for call in filter(selection.bills, thread.calls):
-                keys.update(call.keys or call.seeks)
+                gone.keys.update(call.keys)
+                gone.seeks.update(call.seeks[:1])  # the rest may be shared with a sibling fork
                 calls += not call.flags & Flag.PART
+        keys = gone.keys | gone.seeks
         for number, stored in execute("SELECT thread, body FROM keys").fetchall():
             if not keys.isdisjoint(unpack_keys(stored)):
-                thread = without(ledger.thread(number), keys)
+                thread = without(ledger.thread(number), gone)
                 if all(call.flags & Flag.COPY for call in thread.calls):
                     ledger.delete(number)
                 else:
                     ledger.update(number, pack(thread), blocks=True)
-        execute("INSERT INTO forgotten VALUES (?)", (pack_keys(keys),))
+        _drop_orphaned_marks(ledger)
+        execute("INSERT INTO forgotten VALUES (?, ?)", (pack_keys(gone.keys), pack_keys(gone.seeks)))
         execute("UPDATE files SET path = x'', problems = x'90' WHERE id NOT IN (SELECT file FROM threads)")
     execute("VACUUM")  # deleted rows stay in the file until it is rebuilt
     return calls
+
+
+def _drop_orphaned_marks(ledger: Ledger) -> None:
+    """A mark names sessions and projects, which must go with their calls."""
+    from turnmeter.ledger.marks import load_marks, save_marks
+
+    names = {name for thread, _ in ledger.tallies(Selection()) for name in (thread.session, thread.project)}
+    marks = [
+        replace(
+            mark,
+            **{
+                kind: tuple(filter(names.__contains__, getattr(mark, kind)))
+                for kind in ("sessions", "projects")
+            },
+        )
+        for mark in load_marks(ledger.database)
+    ]
+    save_marks(ledger.database, [mark for mark in marks if mark.sessions or mark.projects])

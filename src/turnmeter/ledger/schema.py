@@ -33,7 +33,7 @@ MIGRATIONS: Final = (
     CREATE TABLE keys (thread INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE calls (thread INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE blocks (thread INTEGER PRIMARY KEY, body BLOB NOT NULL);
-    CREATE TABLE forgotten (keys BLOB NOT NULL);
+    CREATE TABLE forgotten (keys BLOB NOT NULL, seeks BLOB NOT NULL);
     CREATE TABLE pushes (place TEXT PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE marks (id INTEGER PRIMARY KEY, body BLOB NOT NULL)
     """,

@@ -7,7 +7,8 @@ from typing import Final, NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
-from turnmeter.analysis.sightings import settle, standing, without
+from turnmeter.analysis.sightings import Sought, settle, standing, without
+from turnmeter.ledger.forget import forgotten_in
 from turnmeter.ledger.packing import Packed, encode, pack, unpack_keys
 from turnmeter.ledger.pool import batched, cores, in_parallel
 from turnmeter.ledger.store import Ledger
@@ -64,7 +65,7 @@ def _changed(ledger: Ledger, files: Iterable[Found]) -> list[Found]:
     return changed
 
 
-def _read_all(files: list[Found], forgotten: frozenset[int]) -> Iterator[FileResult]:
+def _read_all(files: list[Found], forgotten: Sought) -> Iterator[FileResult]:
     def weigh(found: Found) -> int:
         return found.size + _FILE_OVERHEAD_BYTES
 
@@ -76,13 +77,13 @@ def _read_all(files: list[Found], forgotten: frozenset[int]) -> Iterator[FileRes
         yield from results
 
 
-def _read_batch(forgotten: frozenset[int], files: list[Found]) -> list[FileResult]:
+def _read_batch(forgotten: Sought, files: list[Found]) -> list[FileResult]:
     from turnmeter.sources.reading import read_file
 
     results = []
     for found in files:
         source, threads, problems, skipped, failed = read_file(found)
-        if forgotten:
+        if any(forgotten):
             kept = ((thread, without(thread, forgotten)) for thread in threads)
             threads = [after for before, after in kept if after.calls or not before.calls]
         try:
@@ -105,9 +106,7 @@ class _Writer:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self.execute = ledger.database.execute
-        self.forgotten = frozenset(
-            key for (x,) in self.execute("SELECT keys FROM forgotten") for key in unpack_keys(x)
-        )
+        self.forgotten = forgotten_in(ledger)
         self.written: set[int] = set()
         self.new_keys: set[int] = set()
         self.shared_keys: set[int] = set()
@@ -156,7 +155,7 @@ class _Writer:
         """A rewritten log no longer shows some calls. They were paid for, so their thread stays."""
         thread = self.ledger.thread(number, blocks=False)
         for call in thread.calls:
-            if not present.isdisjoint(call.keys) or not present.isdisjoint(call.seeks):
+            if not present.isdisjoint(call.seeks):
                 call.flags |= Flag.COPY
         if all(call.flags & Flag.COPY for call in thread.calls):
             self.ledger.delete(number)

@@ -44,10 +44,11 @@ class Catalog:
     def __init__(self) -> None:
         package = find_spec("genai_prices")
         installed = os.stat(package.origin or "") if package else None
-        self._saved = _Saved(f"{_FORMAT} {installed and (installed.st_mtime_ns, installed.st_ino)}")
+        self.stamp = f"{_FORMAT} {installed and (installed.st_mtime_ns, installed.st_ino)}"
+        self._saved = _Saved(self.stamp)
         with suppress(OSError, DecodeError):
             saved = msgpack.decode((home() / "prices.cache").read_bytes(), type=_Saved)
-            if saved.stamp == self._saved.stamp:
+            if saved.stamp == self.stamp:
                 self._saved = saved
         self._unsaved = False
 
@@ -63,5 +64,7 @@ class Catalog:
     def save(self) -> None:
         if self._unsaved:
             with suppress(OSError):  # a read-only home only costs time
-                write_atomically(private_folder() / "prices.cache", msgpack.encode(self._saved))
+                write_atomically(
+                    private_folder() / "prices.cache", msgpack.encode(self._saved), durable=False
+                )
             self._unsaved = False

@@ -11,6 +11,7 @@ from turnmeter.model import Block
 from turnmeter.rules.models import claude_version
 
 SAMPLE_BYTES: Final = 1536
+_PER_MESSAGE: Final = 3  # tokens
 _SLICE: Final = SAMPLE_BYTES // 3
 
 
@@ -49,12 +50,13 @@ def measure(content: bytes | memoryview) -> tuple[int, int, int]:
 class Tokenizer(NamedTuple):
     name: str
     density: float  # its tokens for each o200k token of the same text
-    per_block: float
+    per_tool_block: float
     per_change: float
     per_weight: float
 
     def estimate(self, block: Block) -> float:
-        return self.per_block + self.per_change * block.changes + self.per_weight * block.weight
+        framing = self.per_tool_block if block.tool_call_id else _PER_MESSAGE
+        return framing + self.per_change * block.changes + self.per_weight * block.weight
 
 
 O200K: Final = Tokenizer("o200k", 1.0, 23, 0.085, 0.133)
@@ -69,3 +71,21 @@ def tokenizer_of(model: str) -> Tokenizer:
     if version is None:
         return O200K
     return CLAUDE if version < (4, 7) else CLAUDE_4_7
+
+
+def apportion(total: int, weights: list[float] | list[int]) -> list[int]:
+    """Whole shares that add up to the total exactly."""
+    if len(weights) == 1:
+        return [total]
+    whole = sum(weights)
+    if not whole:
+        weights, whole = [1] * len(weights), len(weights)
+    shares, given, running = [], 0, 0.0
+    for weight in weights:
+        running += weight
+        reached = min(total, round(total * running / whole))
+        shares.append(reached - given)
+        given = reached
+    if shares:
+        shares[-1] += total - given
+    return shares

@@ -60,28 +60,39 @@ class Context:
         self.script, self.policy, self.prices, self.assumed, self.bill = script, policy, prices, assumed, bill
         self.size = 0
         self.pieces: dict[int, Piece] = {}
-        self.edited = False  # since the last call, before the end of its prompt
+        self.intact: int | None = None  # where the policy has edited the last prompt, if it has
         self.shortened = False  # by the policy, since the client last compacted
         self.last: Step | None = None
         self._cache = Cache()
         self._key = 0  # of the prompt last sent
-        self._marked = 0
         self._rescued = 0.0
+        self._offsets: dict[int, int] = {}  # of pieces, as if nothing had been removed
+        self._removed = 0
+
+    def track(self, pieces: tuple[Piece, ...]) -> None:
+        """Notes blocks that have just entered, at the end of the context."""
+        offset = self.size + self._removed - sum(piece.tokens for piece in pieces)
+        for piece in pieces:
+            self.pieces[piece.slot], self._offsets[piece.slot] = piece, offset
+            offset += piece.tokens
 
     def remove(self, pieces: list[Piece], leaving: int = 0) -> int:
         """Takes blocks out of the history, each leaving a placeholder. Returns the tokens saved."""
         saved = sum(
             self.pieces.pop(piece.slot).tokens - leaving for piece in pieces if piece.slot in self.pieces
         )
+        if pieces:
+            first = max(0, self._offsets[pieces[0].slot] - self._removed)
+            self.intact = first if self.intact is None else min(first, self.intact)
         self.size -= saved
-        self.edited = self.edited or bool(pieces)
+        self._removed += saved
         return saved
 
     def start_over(self, step: Step, size: int) -> None:
         """The history is gone, and the agent reads again some of what it knew."""
         typical = self.assumed.compaction
         self.bill.tokens_lost += step.billed * max(0, self.size - size)
-        self.size, self.edited, self.shortened = size, True, True
+        self.size, self.intact, self.shortened = size, 0, True
         self.pieces.clear()
         for _ in range(typical.reread_calls):
             self.send(step, output=_TOOL_CALL_TOKENS, as_observed=False)
@@ -106,12 +117,11 @@ class Context:
             marked = prefix if caching == "prefix" else max(size - tail, 0)
             read = min(self._read(step, time, caching, as_observed), marked)
             self._key += 1
-            self._marked = marked
             ends = ((_PREFIX, prefix, lifetime), (self._key, marked, lifetime))
             # The prefix has an entry of its own only where a marker is known to stand on it.
             has_own = policy.cache or caching == "prefix" or not rules.reports_writes or self._key == 1
             written, long = self._cache.write(rules, time, read, ends if has_own else ends[1:])
-        self.edited = False
+        self.intact = None
         if step.billed:
             rates = (
                 step.rates
@@ -142,18 +152,24 @@ class Context:
         if self._key == 0 and (ago := self.script.prefix_sent_ago) is not None and self.policy.cache:
             cache.write(rules, time - ago, 0, ((_PREFIX, self.script.prefix, self.lifetime(step)),))
         whole = 0
-        if not self.edited and not (broke and not is_mended and step.caching != caching):
+        if self.intact != 0 and not (broke and not is_mended and step.caching != caching):
             whole = cache.read(rules, time, (self._key,))
+        if self.intact is not None:  # a marker stands before the oldest block that may go
+            whole = min(whole, self.intact - self.intact % rules.granularity)
+            whole = whole if whole >= rules.minimum else 0
         lost_prefix = broke in ("tools", "system") and not is_mended
         prefix = 0 if lost_prefix else cache.read(rules, time, (_PREFIX,))
         if self.assumed.blind:
             return whole or prefix
         if step.caching == "none" or not as_observed or is_mended:
             return whole or prefix
-        if step.read_at_most is not None and (whole or not self.edited):
+        if self.intact is not None and not step.compacted:
+            kept = max(whole, step.warm, prefix)
+            return kept if step.read_at_most is None else min(kept, step.read_at_most)
+        if step.read_at_most is not None:
             return step.read_at_most
         if not whole:
-            return max(step.warm, prefix) if self.edited and not step.compacted else step.warm
+            return step.warm
         if step.expired and self.assumed.still_missed:
             self._rescued += self.assumed.still_missed
             if self._rescued >= 1:

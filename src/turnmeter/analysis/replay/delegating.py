@@ -87,7 +87,7 @@ def call_from_code(script: Script, policy: Policy, prices: Prices, assumed: Assu
         if not is_run:
             steps += run
             continue
-        asking = steps.pop()
+        asking, *run = run  # the first result, often a list, decides what the script asks for
         digest = round(sum(step.growth for step in run) * assumed.digest_share)
         closing = _closing(run, _BRIEF_TOKENS + digest)
         if asking.time > paid_until:

@@ -77,8 +77,8 @@ def _run(context: Context, keepers: list[Keeper]) -> None:
         else:
             context.size += step.growth
         if actions:
-            for piece in step.pieces:
-                context.pieces[piece.slot] = piece
+            if step.pieces:
+                context.track(step.pieces)
             for act in actions:
                 act(step)
         context.send(step, step.output)
@@ -110,7 +110,7 @@ def _shorten(context: Context, step: Step) -> Step:
         if was_shortened and policy.compact_at:
             return replace(step, compacted=False, read_at_most=None, warm=0)
         context.size = max(1, step.prompt - script.steps[0].prompt + script.steps[0].growth)
-        context.edited = True
+        context.intact = 0
         context.pieces.clear()
         return step
     managed = (Kind.IMAGE,) * (policy.keep_images is not None) + (Kind.TOOL_RESULT,) * bool(policy.clear_at)

@@ -13,6 +13,7 @@ CODING_AGENTS: Final = frozenset(
 )
 COMPACTION_SIZES: Final = (100_000, 150_000, 200_000, 250_000, 350_000, 500_000)
 
+_CLAUDE_CODE_RESERVE: Final = 33_000  # 2.1.358 compacts this far below the window that it is given
 _TURN_CACHING_ON: Final = (
     'Anthropic SDK: messages.create(..., cache_control={"type": "ephemeral"})',
     'LangChain: ChatAnthropic(...).bind(cache_control={"type": "ephemeral"})',
@@ -85,8 +86,9 @@ def _compacting(agent: str, size: int) -> tuple[str, str, str, dict[str, Any]]:
 
 
 def _compaction_setting(agent: str, size: int) -> tuple[str, int] | None:
-    key = {"claude-code": "autoCompactWindow", "codex": "model_auto_compact_token_limit"}.get(agent)
-    return (key, size) if key else None
+    if agent == "claude-code":
+        return "autoCompactWindow", size + _CLAUDE_CODE_RESERVE
+    return ("model_auto_compact_token_limit", size) if agent == "codex" else None
 
 
 def _describe(agent: str, key: str, value: str | int) -> str:

@@ -81,12 +81,14 @@ def assumptions_of(policy: Policy, assumed: Assumptions) -> Iterator[str]:
         yield f"After a fresh start nothing is kept, and {rereading}, as after a compaction."
     if policy.clear_at or policy.cap_results or policy.keep_images is not None:
         yield "The agent never asks again for what was cleared or cut."
+    if policy.clear_at or policy.keep_images is not None:
+        yield "A marker before the oldest block that may go keeps the history up to it cached."
     if policy.delegate_reading:
         yield f"A subagent starts cold with the same prefix, and hands back {digest}, up to 4,000 tokens."
     if policy.programmatic:
         yield (
             f"Inferred: {delegating.SHORTEST_RUN} or more calls in a row to one tool that changes nothing are "
-            f"independent. The script prints {digest}; its tool adds {delegating.CODE_TOOL_TOKENS:,} tokens, "
+            f"independent, but for the first. The script prints {digest}; its tool adds {delegating.CODE_TOOL_TOKENS:,} tokens, "
             "and its container is paid for with no free hours."
         )
     if policy.defer_tools:

@@ -60,7 +60,6 @@ class Conversation:
     def finish(self) -> Thread:
         for call in self.builder.calls if self._reused_ids else ():
             if call.id in self._reused_ids:
-                call.keys = call.keys[1:]
                 call.seeks = call.keys[-2:-1]
         return self.builder.finish()
 

@@ -1,0 +1,212 @@
+"""Checks the cache model, the diagnosis, the replay and the advice against recorded data.
+
+    python bench/backtests.py LOGS [TRAFFIC]
+
+LOGS is a folder of agents' logs. TRAFFIC is a file of recorded exchanges that use prompt caching.
+"""
+
+import json
+import random
+import re
+import sys
+from collections import Counter, defaultdict
+from contextlib import contextmanager
+from os.path import commonprefix
+from pathlib import Path
+from statistics import median
+
+from turnmeter.analysis.cache_report import cache_report
+from turnmeter.analysis.causes import REASONS, SERVER_REASONS
+from turnmeter.analysis.compactions import compactions_of, typical_of
+from turnmeter.analysis.misses import diagnose
+from turnmeter.analysis.replay.advice import advise
+from turnmeter.analysis.replay.whatif import whatif
+from turnmeter.analysis.selection import Scope, Selection
+from turnmeter.dialects.exchange import exchange_of
+from turnmeter.ledger.store import open_ledger
+from turnmeter.ledger.sync import sync
+from turnmeter.model import Flag
+from turnmeter.rules.cache_model import BodyCache
+from turnmeter.rules.caching import cache_rules
+from turnmeter.rules.models import maker_of
+from turnmeter.rules.policy import AS_RAN, Policy
+from turnmeter.rules.prices import Prices
+from turnmeter.rules.tokens import tokenizer_of
+from turnmeter.sources.discovery import Search
+from turnmeter.sources.threader import threads_of
+
+TOLERANCE = 0.02  # of the prompt
+SERVER_TOOLS = r'"type\\?": ?\\?"(server_tool_use|mcp_tool_use|web_search_call)'
+
+
+@contextmanager
+def books_of(*paths):
+    with open_ledger(scratch=True) as ledger:
+        sync(ledger, Search().paths(map(str, paths)))
+        yield ledger
+
+
+def scope_of(**filters):
+    return Scope(Selection(**filters), Prices())
+
+
+def replay_errors(books):
+    """By agent: the error of the replay as it ran, and with no observed misses kept."""
+    errors = {}
+    for agent in sorted({thread.agent for thread, _ in books.tallies(Selection())}):
+        result = whatif(books, scope_of(agents=(agent,)), AS_RAN, blind=True)
+        if result["billed_usd"]:
+            errors[agent] = [result[key] / result["billed_usd"] - 1 for key in ("baseline_usd", "blind_usd")]
+    return errors
+
+
+def inferred_causes(books):
+    """For each miss whose cause the server named: that cause, and ours with the server's word hidden."""
+    scope, pairs = scope_of(), []
+    for thread in books.threads(scope.selection):
+        ours = {miss.call: miss.cause for miss in diagnose(thread, scope, ask_server=False)}
+        for index, call in enumerate(thread.calls):
+            if call.miss_reason in SERVER_REASONS and scope.selection.bills(call):
+                pairs.append((REASONS[SERVER_REASONS[call.miss_reason]].cause, ours.get(index, "no miss")))
+    return pairs
+
+
+def compaction_errors(books):
+    """Each real compaction against one simulated from the others of its agent."""
+    scope, events = scope_of(), defaultdict(list)
+    for thread in books.threads(scope.selection):
+        events[thread.agent] += compactions_of(thread, scope)
+    for agent, own in events.items():
+        sizes, seconds = [], []
+        for event in own:
+            typical = typical_of([other for other in own if other is not event])
+            if event.kept is not None:
+                sizes.append(abs((event.after - event.kept + typical.kept) / event.after - 1))
+            if event.seconds:
+                seconds.append(abs(typical.seconds / event.seconds - 1))
+        if sizes:
+            yield agent, len(sizes), median(sizes), median(seconds) if seconds else None, typical_of(own)
+
+
+def advice_on_the_other_half(books, agent, splits=10):
+    """The share saved on the half that chose the advice, and on the other."""
+    sessions = sorted({thread.session for thread, _ in books.tallies(Selection(agents=(agent,)))})
+    for seed in range(splits):
+        chosen = tuple(random.Random(seed).sample(sessions, len(sessions) // 2))
+        policy = Policy.of(
+            advise(books, scope_of(agents=(agent,), sessions=chosen))["policies"].get(agent, {})
+        )
+        halves = chosen, tuple(set(sessions) - set(chosen))
+        yield [
+            whatif(books, scope_of(agents=(agent,), sessions=half), policy)["saving_share"] for half in halves
+        ]
+
+
+def recorded_prompts(path):
+    """For each recording, its billed calls in order, each with the blocks of its prompt."""
+    recordings = defaultdict(list)
+    for line in map(json.loads, Path(path).read_text().splitlines()):
+        if exchange := exchange_of(line["url"], line["status"], line["request"], line["response"]):
+            recordings[line.get("source")].append((line, exchange))
+    for source, exchanges in recordings.items():
+        prompts = {}
+        for thread in threads_of([exchange for _, exchange in exchanges]):
+            for index, call in enumerate(thread.calls):
+                live = [
+                    x for x in thread.blocks if x.enters <= index and (x.leaves is None or index < x.leaves)
+                ]
+                prompts[id(call.request)] = live
+        steps = [(line, exchange.calls[-1]) for line, exchange in exchanges if exchange.calls[-1].is_step]
+        yield (
+            source,
+            [(line, call, prompts[id(call.request)]) for line, call in steps if id(call.request) in prompts],
+        )
+
+
+def shared_tokens(call, blocks, other):
+    """The most of a call's read that an earlier request can have written."""
+    model, earlier = other
+    same = len(commonprefix([[block.fingerprint for block in side] for side in (blocks, earlier)]))
+    if not same or model != call.setup.model:
+        return 0
+    reads_to_last_marker = call.request.markers and call.cache_read and not call.cache_write
+    if reads_to_last_marker and same < call.request.markers[-1].blocks:
+        return 0  # that prefix, which it read whole, was never sent
+    return call.prompt - sum(map(tokenizer_of(model).estimate, blocks[same:]))
+
+
+def cache_predictions(path):
+    """By maker: how often the model, and "it reads the previous prompt", get a follow-up call right."""
+    scores, left_out, wrong = defaultdict(Counter), defaultdict(list), []
+    for source, calls in recorded_prompts(path):
+        cache, previous, sent = BodyCache(), None, []
+        ran_server_tools = any(re.search(SERVER_TOOLS, json.dumps(line["response"])) for line, _, _ in calls)
+        for line, call, blocks in calls:
+            rules, maker = cache_rules(call.setup), maker_of(call.setup.model)
+            read, written, _ = cache.send(rules, 0, call, blocks)
+            name, before, previous = f"{source}#{line.get('seq')}", previous, call
+            shared = max((shared_tokens(call, blocks, other) for other in sent), default=0)
+            sent += [(call.setup.model, blocks)] if call.request.markers or not rules.needs_markers else []
+            if (
+                not (before and maker)
+                or call.prompt < rules.minimum
+                or (rules.needs_markers and not call.request.markers)
+            ):
+                continue
+            if call.flags & Flag.CACHE_UNKNOWN:
+                continue
+            if ran_server_tools:
+                left_out["server tools ran"].append(name)
+            elif call.cache_read > shared + TOLERANCE * call.prompt:
+                left_out["written before the recording"].append(name)
+            else:
+                naive_read = min(before.prompt, call.prompt)
+                naive = naive_read, (call.prompt - naive_read) * rules.reports_writes
+                scores[maker]["calls"] += 1
+                for method, guess in (("model", (read, written)), ("naive", naive)):
+                    errors = abs(guess[0] - call.cache_read), abs(guess[1] - call.cache_write)
+                    scores[maker][method] += (right := max(errors) <= TOLERANCE * call.prompt)
+                    if method == "model" and not right:
+                        wrong.append((maker, name, guess, (call.cache_read, call.cache_write, call.prompt)))
+    return scores, left_out, wrong
+
+
+def main(logs, traffic=None):
+    with books_of(logs) as books:
+        for agent, (kept, blind) in replay_errors(books).items():
+            print(f"Replay of {agent}: {kept:+.2%} as it ran, {blind:+.1%} blind")
+        pairs = inferred_causes(books)
+        print(
+            f"Causes: {sum(said == ours for said, ours in pairs)} of {len(pairs)} inferred as the server named them"
+        )
+        for (said, ours), times in Counter(pair for pair in pairs if pair[0] != pair[1]).items():
+            print(f"  {times} × {said} inferred as {ours}")
+        for agents in (("claude-code",), ("codex",), ()):
+            share = cache_report(books, scope_of(agents=agents))["total"]["unexplained_share"]
+            print(f"Unexplained miss cost of {', '.join(agents) or 'all agents'}: {share or 0:.1%}")
+        for agent, count, size, seconds, typical in compaction_errors(books):
+            waiting = "" if seconds is None else f", {seconds:.0%} in duration"
+            print(
+                f"Compactions of {agent}: {count}, median error {size:.0%} in size after{waiting}; {typical}"
+            )
+        for agent in ("claude-code", "codex"):
+            own, other = zip(*advice_on_the_other_half(books, agent), strict=True)
+            print(
+                f"Advice for {agent}: {median(own):.1%} where chosen, {median(other):.1%} on the other half",
+                end="",
+            )
+            print(f" (from {min(other):.1%} to {max(other):.1%})")
+    if traffic:
+        scores, left_out, wrong = cache_predictions(traffic)
+        for maker, score in sorted(scores.items()):
+            model, naive = (score[method] / score["calls"] for method in ("model", "naive"))
+            print(
+                f"Cache counts of {maker}: {score['calls']} calls, model {model:.1%}, previous prompt {naive:.1%}"
+            )
+        for reason, names in left_out.items():
+            print(f"Left out, {reason}: {len(names)}", *names, sep="\n  ")
+        print("Wrong:", *(entry for entry in wrong if entry[0] == "anthropic"), sep="\n  ")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

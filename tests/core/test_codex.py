@@ -1,0 +1,86 @@
+import pytest
+from transcripts import START, codex_log, counts, event, token_count
+
+FIRST, SECOND, BOTH = counts(1000, 0, 10), counts(1500, 1000, 20), counts(2500, 1000, 30)
+
+
+def test_a_repeated_counter_is_no_call_and_subsets_are_not_added_on(turnmeter, home):
+    second = SECOND | {"reasoning_output_tokens": 15}
+    codex_log(
+        home, "t", [token_count(5, FIRST, FIRST), token_count(6, FIRST, FIRST), token_count(9, second, BOTH)]
+    )
+    total = turnmeter.json("report")["total"]
+    assert turnmeter.tokens() == (1500, 0, 1000, 30)
+    assert (total["calls"], total["reasoning"]) == (2, 15)
+    assert total["cost_usd"] == pytest.approx((1500 * 2.5 + 1000 * 0.25 + 30 * 15) / 1e6)
+
+
+@pytest.mark.parametrize("has_parent", [True, False])
+def test_replayed_history_counts_once_and_equal_siblings_twice(turnmeter, home, has_parent):
+    if has_parent:
+        codex_log(home, "parent", [token_count(5, FIRST, FIRST)])
+    for child in ("left", "right"):
+        lines = [token_count(90_000, FIRST, FIRST), token_count(90_020, SECOND, BOTH)]
+        codex_log(home, child, lines, seconds=90_000, forked_from_id="parent")
+    days = {row["day"]: row["calls"] for row in turnmeter.json("report")["rows"]}
+    assert days == ({"2026-07-14": 1, "2026-07-15": 2} if has_parent else {"2026-07-15": 3})
+
+
+@pytest.mark.parametrize("total", [SECOND, BOTH])
+def test_a_fork_that_replays_nothing(turnmeter, home, total):
+    codex_log(home, "parent", [token_count(5, FIRST, FIRST)])
+    codex_log(home, "child", [token_count(70, SECOND, total)], seconds=60, forked_from_id="parent")
+    assert turnmeter.tokens() == (1500, 0, 1000, 30)
+
+
+def test_records_and_counters_tell_of_the_same_calls_but_for_compaction(turnmeter, home):
+    lines = [
+        event("token_usage_record", 5, response_id="r1", usage=FIRST),
+        token_count(6, FIRST, FIRST),
+        event("token_usage_record", 9, response_id="r2", usage=SECOND),
+        event("compacted", 10, message="Summary", compaction_response_id="r2"),
+        token_count(11, FIRST, FIRST),
+    ]
+    codex_log(home, "t", lines)
+    assert [row["purpose"] for row in turnmeter.json("report", "--by", "call")["rows"]] == ["", "compaction"]
+    assert turnmeter.tokens() == (1500, 0, 1000, 30)
+
+
+def test_the_tier_is_taken_call_by_call(turnmeter, home):
+    fast = event("event_msg", 6, type="thread_settings_applied", thread_settings={"service_tier": "priority"})
+    codex_log(home, "t", [token_count(5, FIRST, FIRST), fast, token_count(9, FIRST, counts(2000, 0, 20))])
+    assert [row["cost_usd"] for row in turnmeter.json("report", "--by", "call")["rows"]] == [0.00265, 0.0053]
+
+
+def test_a_huge_first_line_and_a_bad_one_cost_nothing_else(turnmeter, home):
+    bad = event("turn_context", 3, model={"not": "a string"})
+    path = codex_log(
+        home, "t", [bad, token_count(5, FIRST, FIRST)], base_instructions={"text": "x" * 200_000}
+    )
+    assert f"{path}:3" in turnmeter("report", path).stderr
+    assert turnmeter.tokens() == (1000, 0, 0, 10)
+
+
+def test_limit_windows_show_only_what_the_vendor_said(turnmeter, home):
+    def reading(used, resets_in):
+        return {
+            "primary": {
+                "used_percent": used,
+                "window_minutes": 300,
+                "resets_at": START.timestamp() + resets_in,
+            }
+        }
+
+    lines = [
+        token_count(5, FIRST, FIRST, rate_limits=reading(3, 9000)),
+        token_count(9, SECOND, BOTH, rate_limits=reading(7, 9002)),
+    ]
+    codex_log(home, "t", lines)
+    codex_log(home, "later", [token_count(99_000, FIRST, FIRST)], seconds=98_000)
+    window, rest = turnmeter.json("report", "--by", "limit-window")["rows"]
+    assert (window["used_percent"], window["calls"], window["resets_at"]) == (
+        7,
+        2,
+        "2026-07-14T12:30:00+00:00",
+    )
+    assert (rest["limit-window"], rest["calls"], "used_percent" in rest) == ("no reading", 1, False)
