@@ -8,7 +8,6 @@ The folder is filled once and then reused.
 import json
 import os
 import random
-import subprocess
 import sys
 import tempfile
 import time
@@ -33,6 +32,7 @@ COMMANDS = (
     "report",
     "report --by month,model",
     "report --by session",
+    "overview",
     "profile",
     "cache",
     "tasks",

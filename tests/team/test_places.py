@@ -1,4 +1,5 @@
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -61,12 +62,17 @@ def test_a_users_own_price_steps_and_dates_apply(turnmeter, machines, place, hom
     )
 
 
-def test_the_corpus_comes_back_as_it_was_pushed(turnmeter, push, place, agent_logs, api_traffic):
+def test_hashing_changes_no_figure_of_the_corpus(turnmeter, push, place, agent_logs, api_traffic):
     push(agent_logs, api_traffic)
     for command in ("report", "profile"):
         assert (
             turnmeter.json(command, place)["rows"] == turnmeter.json(command, agent_logs, api_traffic)["rows"]
         )
+    pushed, direct = (turnmeter.json("cache", *x)["misses"] for x in ([place], [agent_logs, api_traffic]))
+    assert direct
+    assert Counter((x["cause"], x["tokens"]) for x in pushed) == Counter(
+        (x["cause"], x["tokens"]) for x in direct
+    )
 
 
 def test_logs_beside_a_place_count_once_and_need_the_key(turnmeter, push, logs, place, monkeypatch):

@@ -1,6 +1,6 @@
 """Pushed files as books: every call once, whichever machines pushed it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Final, TypeVar
 
@@ -12,15 +12,15 @@ from msgspec.structs import replace
 from turnmeter.analysis.books import Grain
 from turnmeter.analysis.selection import Selection
 from turnmeter.analysis.sightings import settle, standing
-from turnmeter.analysis.tallies import Tally
+from turnmeter.analysis.tallies import Tally, tallies_of
 from turnmeter.errors import TurnmeterError
 from turnmeter.ledger.packing import encode
 from turnmeter.ledger.pool import batched, in_parallel
-from turnmeter.model import Setup, Thread
-from turnmeter.team.columns import from_arrow
-from turnmeter.team.index import file_id, only, read_index, standing_rows
+from turnmeter.model import Attempt, Setup, Thread
+from turnmeter.team.columns import from_arrow, to_arrow
+from turnmeter.team.index import file_id, read_index, rows_at, standing_rows
 from turnmeter.team.key import HIDDEN, key_of_team
-from turnmeter.team.layout import batch_of, summary_of, time_of
+from turnmeter.team.layout import billed_keys, time_of
 from turnmeter.team.merging import can_merge, merged
 from turnmeter.team.overlaps import families
 from turnmeter.team.parts import Batch, Part
@@ -36,6 +36,7 @@ _HEADS_AT_A_TIME: Final = 10_000
 class TeamBooks:
     def __init__(self, entries: Sequence[Entry], place: str) -> None:
         self._addresses = {file_id(entry): entry.address for entry in entries}
+        self._files = {address: file for file, address in self._addresses.items()}
         self._settled: defaultdict[int, dict[int, bytes]] = defaultdict(dict)
         index = read_index(entries, place)
         self.key_id: str = index["key_id"][0].as_py()
@@ -50,9 +51,13 @@ class TeamBooks:
         index = index.drop_columns("keys")
         calls = _calls_in(index)
         revised = []
-        for some in batched(shared, lambda family: int(calls[family[0]].sum()), _CALLS_SETTLED_AT_ONCE):
-            revised.append(self._settle(index, some, turns, counted))
-        self._index = pa.concat_tables([_where(index, counted), *revised])
+        for some in batched(shared, lambda family: int(calls[family].sum()), _CALLS_SETTLED_AT_ONCE):
+            changed, replacements = self._settle(index, some, turns)
+            counted[changed] = False
+            revised.append(replacements)
+        index = pa.concat_tables([rows_at(index, np.flatnonzero(counted)), *revised])
+        self._index = index.combine_chunks()  # a copy, which lets go of the buffers that held the keys
+        del index
         pa.default_memory_pool().release_unused()
 
     def tallies(
@@ -61,7 +66,9 @@ class TeamBooks:
         index = self._selected(selection)
         if grain and can_merge(grain):
             rows, sums = merged(index, selection, grain)
-            yield from zip(_heads(index.drop_columns("tallies").take(rows)), ([x] for x in sums), strict=True)
+            yield from zip(
+                _heads(rows_at(index.drop_columns("tallies"), rows)), ([x] for x in sums), strict=True
+            )
         else:
             batches = index.to_batches(_HEADS_AT_A_TIME)
             tallies = (own for batch in batches for own in from_arrow(batch["tallies"], list[Tally]))
@@ -81,45 +88,42 @@ class TeamBooks:
         return [Batch(some, blocks) for some in batched(parts, lambda part: part.calls, _CALLS_A_BATCH)]
 
     def _settle(
-        self,
-        index: pa.Table,
-        some: list[tuple[list[int], np.ndarray]],
-        turns: np.ndarray,
-        counted: np.ndarray,
-    ) -> pa.Table:
-        """Decides which of these families' calls are copies. Returns new rows for the threads that change."""
-        rows = [row for family, _ in some for row in family]
-        places = list(zip(*index.select(["file", "row"]).take(rows).to_pydict().values(), strict=True))
-        wanted = defaultdict(list)
-        for file, row in sorted(places):
-            wanted[file].append(row)
-        parts = [Part(self._addresses[file], own, 0, {}) for file, own in wanted.items()]
-        found = dict(zip(sorted(places), Batch(parts, blocks=False), strict=True))
+        self, index: pa.Table, some: list[list[int]], turns: np.ndarray
+    ) -> tuple[list[int], pa.Table]:
+        """Decides which calls are copies. Returns the rows that change, and their replacements."""
+        rows = sorted(row for family in some for row in family)
+        table = rows_at(index, np.array(rows))
+        places = list(zip(table["file"].to_pylist(), table["row"].to_pylist(), strict=True))
+        parts = self._parts(table)
+        in_order = ((self._files[part.address], row) for part in parts for row in part.rows)
+        found = dict(zip(in_order, Batch(parts, blocks=False), strict=True))
         threads = {row: found[place] for row, place in zip(rows, places, strict=True)}
         changed = set()
-        for family, keys in some:
+        for family in some:
             family.sort(key=lambda row: (standing(threads[row]), -len(threads[row].calls), turns[row]))
-            changed |= {family[at] for at in settle([threads[row] for row in family], set(keys.tolist()))}
-        counted[list(changed)] = False
-        revised = []
-        for row, (file, place) in zip(rows, places, strict=True):
-            summary = summary_of(threads[row], 0)
-            if row in changed and (summary.tallies or threads[row].attempt):
-                self._settled[file][place] = encode(threads[row])
-                revised.append((row, (summary, replace(threads[row], calls=[]))))
-        table = index.take(pa.array([row for row, _ in revised], pa.int64()))
-        fresh = batch_of([row for _, row in revised])
-        columns = [fresh[x] if x in ("tallies", "attempt") else table[x] for x in table.column_names]
-        return pa.table(columns, schema=table.schema)
+            members = [threads[row] for row in family]
+            holders = Counter(key for thread in members for key in billed_keys(thread))
+            changed |= {family[at] for at in settle(members, {key for key in holders if holders[key] > 1})}
+        revised = {}
+        for at, (row, (file, place)) in enumerate(zip(rows, places, strict=True)):
+            thread = threads[row]
+            if row in changed and ((tallies := tallies_of(thread.calls)) or thread.attempt):
+                self._settled[file][place] = encode(thread)
+                revised[at] = tallies, thread.attempt
+        table = rows_at(table, np.array(list(revised), int))
+        for at, (name, declared) in enumerate((("tallies", list[Tally]), ("attempt", Attempt | None))):
+            column = to_arrow([values[at] for values in revised.values()], declared)
+            table = table.set_column(table.schema.get_field_index(name), name, column)
+        return list(changed), table
 
     def _selected(self, selection: Selection) -> pa.Table:
         index = self._index
         if selection.agents or selection.sessions or selection.projects:
             selection = replace(selection, projects=self._with_hashes(selection.projects))
             heads = _heads(index.select(["id", "agent", "session", "depth", "project"]))
-            index = _where(index, np.fromiter(map(selection.has_thread, heads), bool, len(index)))
+            index = rows_at(index, np.flatnonzero(list(map(selection.has_thread, heads))))
         if selection.since is not None or selection.until is not None or selection.models:
-            index = _where(index, _has_selected_calls(index["tallies"], selection))
+            index = rows_at(index, np.flatnonzero(_has_selected_calls(index["tallies"], selection)))
         return index
 
     def _with_hashes(self, projects: tuple[str, ...]) -> tuple[str, ...]:
@@ -144,13 +148,6 @@ class TeamBooks:
 def _heads(index: pa.Table) -> Iterator[Thread]:
     for batch in index.to_batches(_HEADS_AT_A_TIME):
         yield from from_arrow(batch.to_struct_array(), Thread)
-
-
-def _where(index: pa.Table, wanted: np.ndarray) -> pa.Table:
-    batches = index.to_batches()
-    masks = np.split(wanted, np.cumsum([len(batch) for batch in batches]))
-    kept = [only(batch, pa.array(mask)) for batch, mask in zip(batches, masks, strict=False)]
-    return pa.Table.from_batches(kept, index.schema)
 
 
 def _sum_by_row(tallies: pa.ChunkedArray, values: np.ndarray) -> np.ndarray:

@@ -23,7 +23,7 @@ _SCALARS: Final = {
 _type_info: Final[Callable[[Any], inspect.Type]] = cache(inspect.type_info)
 
 
-def to_arrow(values: Sequence[T], declared: type[T]) -> pa.Array:
+def to_arrow(values: Sequence[object], declared: object) -> pa.Array:
     return _encode(values, _type_info(declared))
 
 
@@ -69,7 +69,13 @@ def _decode(array: pa.Array, kind: inspect.Type, default: object = None) -> list
         return [next(present) if valid else default for valid in _numbers(array.is_valid())]
     match kind:
         case inspect.StructType(cls=record, fields=fields):
-            return list(map(record, *(_field(array, field) for field in fields)))
+            records = list(map(record, *(_field(array, field) for field in fields)))
+            distinct: dict[Any, Any] = {}  # equal setups become one object, which saves memory and comparing
+            return (
+                list(map(distinct.setdefault, records, records))
+                if record.__struct_config__.frozen
+                else records
+            )
         case inspect.ListType(item_type=item):
             return _split(array, array.values, item)
         case inspect.VarTupleType(item_type=item):
@@ -78,8 +84,8 @@ def _decode(array: pa.Array, kind: inspect.Type, default: object = None) -> list
             return list(map(dict, map(zip, _split(array, array.keys, key), _split(array, array.items, item))))
         case inspect.EnumType() | inspect.StrType():  # few distinct values, so each is made once
             coded = array.dictionary_encode()
-            distinct = list(map(getattr(kind, "cls", str), coded.dictionary.to_pylist()))
-            return list(map(distinct.__getitem__, _numbers(coded.indices)))
+            words = list(map(getattr(kind, "cls", str), coded.dictionary.to_pylist()))
+            return list(map(words.__getitem__, _numbers(coded.indices)))
     return _numbers(array)
 
 

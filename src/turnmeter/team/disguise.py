@@ -11,24 +11,32 @@ from msgspec.structs import replace
 from turnmeter.model import Attempt, Block, Call, Request, Setup, Thread
 from turnmeter.team.key import TeamKey
 
-# Names that the agents' makers chose, and that therefore say nothing of their user.
+# Names that say nothing of their user. Analyses tell some apart, so hiding them would change figures.
 _PUBLIC_TOOLS: Final = """
     agent apply_patch askuserquestion bash bashoutput close_agent code_execution computer create edit
     edit_file enterplanmode enterworktree exec exec_command execute_command exitplanmode exitworktree find
     glob google_web_search grep grep_search invoke_agent killshell list list_agents list_directory list_files
     list_mcp_resources local_shell ls lsp multiedit notebookedit notebookread powershell read read_file
-    read_many_files replace replace_in_file run_shell_command search_files send_input send_message sendmessage
-    shell shell_command skill sleep spawn_agent str_replace_based_edit_tool str_replace_editor task taskcreate
-    taskget tasklist taskoutput taskstop taskupdate todoread todowrite tool_search toolsearch update_plan view
-    view_image wait wait_agent web_fetch web_search webfetch websearch write write_file write_stdin
-    write_to_file
+    read_many_files replace replace_in_file run_shell_command search_file_content search_files send_input
+    send_message sendmessage shell shell_command skill sleep spawn_agent str_replace_based_edit_tool
+    str_replace_editor task taskcreate taskget tasklist taskoutput taskstop taskupdate todoread todowrite
+    tool_search toolsearch update_plan view view_image wait wait_agent web_fetch web_search webfetch websearch
+    write write_file write_stdin write_to_file
+"""
+_PUBLIC_TARGETS: Final = """
+    awk cargo cat cp curl diff docker echo find gh git go grep head ls make mkdir mv nl node npm npx pnpm
+    pytest python python3 rg rm sed sleep tail uv wc yarn
+    agent_listing_delta deferred_tools_delta diagnostics environment_context hook_additional_context
+    hook_success instructions queued_command skill_listing task_reminder todo_reminder
 """
 _PUBLIC_SUBAGENTS: Final = "explore explorer general general-purpose plan review scorer subagent worker"
 _PUBLIC: Final = {
     "tool": frozenset(_PUBLIC_TOOLS.split()),
+    "target": frozenset(_PUBLIC_TARGETS.split()),
     "subagent": frozenset(_PUBLIC_SUBAGENTS.split()),
     "host": frozenset(("bedrock", "vertex", *(provider.id for provider in providers))),
 }
+_SCREEN_TOOL: Final = re.compile(r"(?:computer|browser)(?:_toolset|_use|_use_preview)?(?:_\d{8})?")
 _UUID: Final = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _TERM: Final = re.compile(r"[\w.+-]{0,40}(?: [a-z]{1,12})?")  # a status, a version, a reason
 _LOCAL_PATH: Final = re.compile(r"[/~.]|[A-Za-z]:[/\\]|.*\\")
@@ -63,7 +71,7 @@ class Disguise:
         )
 
     def _hide(self, kind: str, name: str) -> str:
-        if kind in self._shared or name.lower() in _PUBLIC.get(kind, ()):
+        if kind in self._shared or name.lower() in _PUBLIC.get(kind, ()) or _SCREEN_TOOL.fullmatch(name):
             return name
         if kind == "tool" and name.startswith("mcp__"):
             return "__".join(["mcp", *map(self._key.name, name.split("__", 2)[1:])])

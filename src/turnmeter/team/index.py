@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryDirectory
 from typing import Final
 
 import numpy as np
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from turnmeter.errors import TurnmeterError
+from turnmeter.ledger.pool import batched
 from turnmeter.settings import home, private_folder
 from turnmeter.team import stores
 from turnmeter.team.layout import SCHEMA, opened
@@ -24,7 +25,7 @@ INDEX_SCHEMA: Final = pa.schema(
 )
 
 _FILES_WORTH_KEEPING: Final = 50
-_FILES_A_BATCH: Final = 64
+_GROUPS: Final = 200  # new files are read, and their rows joined, in about this many
 
 
 def file_id(entry: Entry) -> int:
@@ -35,15 +36,15 @@ def read_index(entries: Sequence[Entry], place: str) -> pa.Table:
     """Pushed files never change, so the rows of a large place are kept and only new files are read."""
     name = xxh3_64_hexdigest(os.fsencode(place)) + ".arrow"
     listed = pa.array(map(file_id, entries), pa.int64())
-    batches = [only(batch, pc.is_in(batch["file"], listed)) for batch in _load(name)]
-    known = {file for batch in batches for file in batch["file"].unique().to_pylist()}
+    kept = _load(name)
+    kept = rows_at(kept, np.flatnonzero(pc.is_in(kept["file"], listed)))
+    known = set(kept["file"].unique().to_pylist())
     new = [entry for entry in entries if file_id(entry) not in known]
-    for start in range(0, len(new), _FILES_A_BATCH):
-        tables = stores.for_each(_rows_of, new[start : start + _FILES_A_BATCH])
-        batches += pa.concat_tables(tables).combine_chunks().to_batches()
+    groups = batched(new, lambda _: 1, len(new) // _GROUPS)
+    is_remote = any(stores.is_remote(entry.address) for entry in new)
+    index = pa.concat_tables([kept, *stores.for_each(_joined_rows_of, groups, is_remote)])
     if len(new) >= _FILES_WORTH_KEEPING:
-        _keep(name, batches)
-    index = pa.Table.from_batches(batches, INDEX_SCHEMA)
+        _keep(name, index)
     if len(key_ids := sorted(index["key_id"].unique().to_pylist())) > 1:
         raise TurnmeterError(
             f"these files were pushed with different team keys ({', '.join(key_ids)}), so a session "
@@ -52,15 +53,24 @@ def read_index(entries: Sequence[Entry], place: str) -> pa.Table:
     return index
 
 
-def only(batch: pa.RecordBatch, wanted: pa.Array) -> pa.RecordBatch:
-    """Filtering copies, even when it keeps every row."""
-    return batch if wanted.true_count == len(batch) else batch.filter(wanted)
+def rows_at(table: pa.Table, rows: np.ndarray) -> pa.Table:
+    """The rows are ascending. Arrow's own `take` would first copy the whole table."""
+    batches, start = [], 0
+    for batch in table.to_batches():
+        own = rows[slice(*np.searchsorted(rows, (start, start + len(batch))))] - start
+        batches.append(batch if np.array_equal(own, np.arange(len(batch))) else batch.take(own))
+        start += len(batch)
+    return pa.Table.from_batches(batches, table.schema)
 
 
 def standing_rows(index: pa.Table) -> pa.ChunkedArray:
     """Whether each row holds a thread that was not withdrawn."""
     withdrawn = index["row_id"].filter(index["withdrawn"])
     return pc.invert(pc.is_in(index["row_id"], withdrawn.combine_chunks()))
+
+
+def _joined_rows_of(entries: list[Entry]) -> pa.Table:
+    return pa.concat_tables(map(_rows_of, entries)).combine_chunks()
 
 
 def _rows_of(entry: Entry) -> pa.Table:
@@ -73,21 +83,17 @@ def _rows_of(entry: Entry) -> pa.Table:
         return pa.table([*columns, *own], schema=INDEX_SCHEMA)
 
 
-def _load(name: str) -> list[pa.RecordBatch]:
+def _load(name: str) -> pa.Table:
     with suppress(OSError, pa.ArrowException), pa.OSFile(str(home() / "places" / name)) as file:
         table = pa.ipc.open_file(file).read_all()
         if table.schema == INDEX_SCHEMA:
-            return list(table.to_batches())
-    return []
+            return table
+    return INDEX_SCHEMA.empty_table()
 
 
-def _keep(name: str, batches: list[pa.RecordBatch]) -> None:
-    with suppress(OSError):  # a read-only home only costs time
-        folder = private_folder("places")
-        with (
-            NamedTemporaryFile(dir=folder, delete=False) as file,
-            pa.ipc.new_file(file, INDEX_SCHEMA) as writer,
-        ):
-            for batch in batches:
-                writer.write_batch(batch)
-        os.replace(file.name, folder / name)
+def _keep(name: str, index: pa.Table) -> None:
+    # A read-only or full home only costs time.
+    with suppress(OSError), TemporaryDirectory(dir=private_folder("places")) as scratch:
+        with pa.OSFile(f"{scratch}/{name}", "wb") as file, pa.ipc.new_file(file, INDEX_SCHEMA) as writer:
+            writer.write_table(index)
+        os.replace(f"{scratch}/{name}", home() / "places" / name)

@@ -38,8 +38,12 @@ class Summary(Record):
 
 
 def summary_of(thread: Thread, digest: int) -> Summary:
-    keys = {key for call in thread.calls if not call.flags & Flag.COPY for key in call.keys + call.seeks}
-    return Summary(int.from_bytes(os.urandom(8)) >> 1, False, digest, tallies_of(thread.calls), sorted(keys))
+    row_id = int.from_bytes(os.urandom(8)) >> 1
+    return Summary(row_id, False, digest, tallies_of(thread.calls), list(billed_keys(thread)))
+
+
+def billed_keys(thread: Thread) -> set[int]:
+    return {key for call in thread.calls if not call.flags & Flag.COPY for key in call.keys + call.seeks}
 
 
 def batch_of(rows: Sequence[tuple[Summary, Thread]]) -> pa.RecordBatch:

@@ -17,6 +17,7 @@ from turnmeter.analysis.tallies import Tally
 from turnmeter.model import Setup
 from turnmeter.rules.prices import QUARTER_HOUR
 from turnmeter.team.columns import from_arrow
+from turnmeter.team.index import rows_at
 
 # The fields, of a thread or a setup, that each of a report's groups reads.
 _FIELDS: Final = {
@@ -44,10 +45,11 @@ def merged(index: pa.Table, selection: Selection, grain: Grain) -> tuple[np.ndar
     setups = pa.Table.from_struct_array(table["setup"])
     billing = setups.drop_columns(list(_ONLY_NAMES)).flatten()
     kinds = billing.append_column("first", table["first"]).group_by(billing.column_names)
-    members = kinds.aggregate([("first", "list")])["first_list"].combine_chunks()
+    kinds = kinds.aggregate([("first", "list"), ("first", "min")]).sort_by("first_min")
+    members = kinds["first_list"].combine_chunks()
     kind = np.empty(len(rows), int)
     kind[members.flatten().to_numpy()] = pc.list_parent_indices(members).to_numpy()
-    examples = from_arrow(table["setup"].take(pc.list_element(members, 0)).combine_chunks(), Setup)
+    examples = from_arrow(rows_at(table, kinds["first_min"].to_numpy())["setup"].combine_chunks(), Setup)
     dates, sizes = zip(*map(grain.prices.changes, examples), strict=True)
 
     quarters = table["time"].to_numpy() // QUARTER_HOUR * QUARTER_HOUR
@@ -70,10 +72,11 @@ def merged(index: pa.Table, selection: Selection, grain: Grain) -> tuple[np.ndar
     ways = {name: _EXTREMES.get(name, "sum") for name in _NUMBERS} | {"first": "min"}
     groups = pa.table(keys | {name: table[name] for name in ways}).group_by(list(keys))
     sums = groups.aggregate(list(ways.items())).sort_by("first_min")
-    first = sums["first_min"]
+    first = sums["first_min"].to_numpy()
+    chosen = rows_at(table.select(["setup", "meters"]), first)
     columns = {name: sums[f"{name}_{ways[name]}"] for name in _NUMBERS}
-    columns |= {name: table[name].take(first) for name in ("setup", "meters")}
-    return rows[first.to_numpy()], from_arrow(pa.table(columns).to_struct_array().combine_chunks(), Tally)
+    columns |= {name: chosen[name] for name in chosen.column_names}
+    return rows[first], from_arrow(pa.table(columns).to_struct_array().combine_chunks(), Tally)
 
 
 def _cuts(quarters: np.ndarray, selection: Selection, grain: Grain) -> Iterator[float]:

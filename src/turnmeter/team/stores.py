@@ -13,6 +13,7 @@ from turnmeter.errors import TurnmeterError
 from turnmeter.ledger.pool import cores
 from turnmeter.settings import write_atomically
 
+Job = TypeVar("Job")
 T = TypeVar("T")
 
 _S3: Final = "s3://"
@@ -94,12 +95,11 @@ def write(address: str, content: bytes) -> None:
         write_atomically(Path(address), content, mode=0o666)
 
 
-def for_each(function: Callable[[Entry], T], entries: Iterable[Entry]) -> list[T]:
+def for_each(function: Callable[[Job], T], jobs: Iterable[Job], remote: bool) -> list[T]:
     """Several at a time, since most of the time goes to waiting, or to code outside Python."""
-    entries = list(entries)
-    pool = ThreadPoolExecutor(_CONNECTIONS if any(is_remote(x.address) for x in entries) else cores())
+    pool = ThreadPoolExecutor(_CONNECTIONS if remote else cores())
     try:
-        return list(pool.map(function, entries))
+        return list(pool.map(function, jobs))
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -116,7 +116,7 @@ def download(entries: Iterable[Entry], folder: str) -> dict[str, str]:
         path.write_bytes(read(entry.address))
         return str(path), entry.address
 
-    return dict(for_each(fetch, entries))
+    return dict(for_each(fetch, entries, remote=True))
 
 
 def _local_entry(path: Path) -> Entry:
