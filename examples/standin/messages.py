@@ -78,7 +78,6 @@ class Turn:
                 self._model.runs_programs, f"{self._model.name} does not support programmatic tool calling"
             )
             require(not platform, f"programmatic tool calling is not available on {platform}")
-            require(self._server_tool("code_execution"), "allowed_callers needs the code execution tool")
             require(
                 not any(tool.get("strict") for tool in self._callable),
                 "strict tools cannot be called by code",
@@ -177,9 +176,12 @@ class Turn:
         if isinstance(block, Text):
             return {"type": "text", "text": block.text}
         if isinstance(block, ToolUse):
-            return {"type": "tool_use", "id": new_id("toolu_"), "name": block.name, "input": block.input}
+            use = {"type": "tool_use", "id": new_id("toolu_"), "name": block.name, "input": block.input}
+            return use | {"toolset_name": block.toolset} if block.toolset else use
         kind = "code_execution" if isinstance(block, Program) else "tool_search_tool"
-        if not (name := self._server_tool(kind)):
+        # A recorded exchange shows that allowed_callers alone brings the code execution tool.
+        name = kind if isinstance(block, Program) and self._callable else self._server_tool(kind)
+        if not name:
             raise NotImplementedError(f"the script uses {kind}, which the request does not offer")
         return {"type": "server_tool_use", "id": new_id("srvtoolu_"), "name": name, "input": vars(block)}
 

@@ -8,6 +8,8 @@ from standin.claude import Claude, check_markers
 from standin.script import Json, Part, as_text, digest, listed, require, tokens_of
 
 CLEARED = "[cleared]"
+_COMPUTER_TOKENS = 4520  # with the tool prompt
+_CODE_EXECUTION_TOKENS = 2500  # what a recorded call was billed beyond its request and the tool prompt
 
 
 class Prompt:
@@ -21,6 +23,11 @@ class Prompt:
         for tool in body.get("tools") or ():
             self._add_tool(tool)
         require(self.parts or not self.deferred, "At least one tool must have defer_loading=false.")
+        kinds = str([(tool.get("type"), tool.get("allowed_callers")) for tool in body.get("tools") or ()])
+        if "code_execution" in kinds:
+            self.parts[0].extra_tokens += _CODE_EXECUTION_TOKENS
+        if "computer_toolset" in kinds:
+            self.parts[0].extra_tokens += _COMPUTER_TOKENS - model.tool_overhead
         for block in listed(body.get("system")):
             if not block["text"].startswith("x-anthropic-billing-header:"):
                 self.add("system", block)
@@ -154,6 +161,7 @@ def _lifetime(holder: Json) -> int:
 def _check_turns(messages: list[Json]) -> None:
     require(messages, "messages: at least one message is required")
     waiting: set[str] = set()
+    toolsets: dict[str, str | None] = {}
     for role, run in groupby(messages, lambda message: message["role"]):
         blocks = [block for message in run for block in listed(message["content"])]
         require(blocks or role == "system", "messages: all messages must have non-empty content")
@@ -161,5 +169,9 @@ def _check_turns(messages: list[Json]) -> None:
         require(results <= waiting, f"unexpected `tool_use_id` in `tool_result` blocks: {results - waiting}")
         first = {block.get("tool_use_id") for block in blocks[: len(waiting)]}
         require(first == waiting, f"`tool_use` ids without `tool_result` blocks immediately after: {waiting}")
-        waiting = {block["id"] for block in blocks if block["type"] == "tool_use"}
+        for block in blocks[: len(waiting)]:
+            same = block.get("toolset_name") == toolsets[block["tool_use_id"]]
+            require(same, "a `tool_result` must repeat the `toolset_name` of its `tool_use`")
+        toolsets = {one["id"]: one.get("toolset_name") for one in blocks if one["type"] == "tool_use"}
+        waiting = set(toolsets)
     require(not waiting, f"`tool_use` ids without `tool_result` blocks immediately after: {waiting}")

@@ -96,6 +96,7 @@ class Refusal(Text):
 class ToolUse:
     name: str
     input: Json = field(default_factory=dict)
+    toolset: str = ""  # such as computer, for a member of one of Anthropic's toolsets
 
 
 @dataclass

@@ -150,7 +150,7 @@ def test_results_of_a_programs_calls_are_not_billed(provider, claude):
     assert [one.type for one in first.content] == ["server_tool_use", "tool_use", "tool_use"]
     assert split(second) == (0, 0, 0)
     assert last.content[-1].text == "120000\n"
-    assert last.usage.input_tokens < 500
+    assert 2500 < last.usage.input_tokens < 3000  # the code tool's own prompt
 
 
 def test_a_deferred_tool_is_billed_once_it_is_found(provider, claude):
@@ -216,3 +216,11 @@ def test_images_are_sized_as_in_the_vendors_examples():
     assert [claude_image_tokens(*size, 2576, 4784) for size in sizes] == [64, 2691, 3888, 4784]
     sizes = [(1024, 1024), (2048, 2048), (4096, 512)]
     assert [openai_image_tokens(*size, "high", "gpt-6-astra") for size in sizes] == [1229, 3000, 2458]
+
+
+def test_the_computer_toolset_has_a_hidden_prompt_and_results_name_it(provider, claude):
+    provider.provider.model = lambda request: ToolUse("screenshot", toolset="computer")
+    with pytest.raises(anthropic.BadRequestError, match="toolset_name"):
+        converse(claude, "A desktop", tools=[{"type": "computer_toolset_20260801"}])
+
+    assert provider.served[0].usage.input == pytest.approx(4520, abs=30)
