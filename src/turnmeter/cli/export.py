@@ -1,4 +1,3 @@
-import os
 from collections.abc import Sequence
 from datetime import datetime
 from io import BytesIO
@@ -13,6 +12,7 @@ from turnmeter.analysis.selection import Scope
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options import input_options
 from turnmeter.cli.output import notice
+from turnmeter.cli.sharing import FILE, anonymize_option, anonymized, spare_inputs, write_file
 from turnmeter.errors import TurnmeterError
 from turnmeter.views.table import Row, as_csv
 
@@ -36,7 +36,7 @@ def _write_parquet(rows: Sequence[Row], file: IO[bytes]) -> None:
         import pyarrow as pa
         from pyarrow import parquet
     except ImportError:
-        raise TurnmeterError("Parquet needs pyarrow: pip install 'turnmeter[parquet]'") from None
+        raise TurnmeterError("Parquet needs pyarrow: pip install 'turnmeter[team]'") from None
     types = {str: pa.string(), int: pa.int64(), float: pa.float64(), datetime: pa.timestamp("ms", "UTC")}
     schema = pa.schema({name: types[COLUMNS.get(name, str)] for name in (rows[0] if rows else COLUMNS)})
     parquet.write_table(pa.Table.from_pylist(list(rows), schema), file)
@@ -50,11 +50,12 @@ _WRITERS = {".csv": _write_csv, ".xlsx": _write_xlsx, ".parquet": _write_parquet
     "-o",
     "--output",
     "target",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     help="A .csv, .xlsx or .parquet file. Without it, CSV is printed.",
 )
+@anonymize_option
 @input_options
-def command(inputs: Inputs, scope: Scope, target: Path | None) -> None:
+def command(inputs: Inputs, scope: Scope, target: Path | None, secret: str | None) -> None:
     """Write one row a call as CSV, Parquet or a live workbook.
 
     \b
@@ -63,16 +64,15 @@ def command(inputs: Inputs, scope: Scope, target: Path | None) -> None:
     """
     if target and target.suffix.lower() not in _WRITERS:
         raise click.UsageError(f"--output must end in one of {', '.join(_WRITERS)}.")
-    if target and any(os.path.realpath(path) == os.path.realpath(target) for path in inputs.paths):
-        raise click.UsageError("--output would overwrite the file that is being read.")
+    spare_inputs(target, inputs)
     with inputs.books() as books:
+        books, scope = anonymized(books, scope, secret)
         rows = call_rows(books, scope)
         notes = grand_total(books, scope).notes()
     if target:
         content = BytesIO()
         _WRITERS[target.suffix.lower()](rows, content)
-        with click.open_file(str(target), "wb", atomic=True) as file:
-            file.write(content.getbuffer())
+        write_file(target, content.getvalue())
         notes.append(f"Wrote {len(rows):,} rows to {target}.")
     else:
         click.echo(_csv_text(rows), nl=False)

@@ -1,29 +1,58 @@
-import click
+from pathlib import Path
 
+import click
+from click.core import ParameterSource
+
+from turnmeter.analysis.flame import LEVELS
 from turnmeter.analysis.profile import GROUPS, profile
 from turnmeter.analysis.report import grand_total
 from turnmeter.analysis.selection import Scope
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options import by_option, input_options
-from turnmeter.cli.output import Output, output_options
+from turnmeter.cli.output import Output, notice, output_options
+from turnmeter.cli.sharing import FILE, anonymize_option, anonymized, spare_inputs, write_file
 from turnmeter.views.profile import draw_profile
+from turnmeter.views.speedscope import speedscope
 
 
 @click.command("profile")
 @by_option(GROUPS, default="kind")
 @click.option("--top", type=click.IntRange(1), default=20, show_default=True, help="Rows to draw.")
+@click.option("--speedscope", "target", type=FILE, help="Write a file for speedscope instead.")
+@anonymize_option
 @input_options
 @output_options
-def command(inputs: Inputs, scope: Scope, output: Output, by: tuple[str, ...], top: int) -> None:
+def command(
+    inputs: Inputs,
+    scope: Scope,
+    output: Output,
+    by: tuple[str, ...],
+    top: int,
+    target: Path | None,
+    secret: str | None,
+) -> None:
     """Which content carried the cost.
 
     \b
       turnmeter profile --by tool,target
       turnmeter profile --by server --since 7d
+      turnmeter profile --speedscope bill.json --anonymize
     """
+    spare_inputs(target, inputs)
+    if target and output.format != "text":
+        raise click.UsageError(f"Choose one of --speedscope and --{output.format}.")
+    if target and click.get_current_context().get_parameter_source("by") is ParameterSource.DEFAULT:
+        by = LEVELS
     with inputs.books() as books:
+        books, scope = anonymized(books, scope, secret)
         notes = grand_total(books, scope).notes()
-        result = profile(books, scope, by).figures() | {"notes": notes}
+        groups = profile(books, scope, by)
+    if target:
+        write_file(target, speedscope(groups))
+        for note in (*notes, f"Wrote {target}."):
+            notice(note)
+        return
+    result = groups.figures() | {"notes": notes}
     output.emit(
         result, result["rows"], lambda: draw_profile(result, by, top) if result["rows"] else "No calls."
     )

@@ -11,11 +11,11 @@ from turnmeter.errors import TurnmeterError
 from turnmeter.rules.policy import AS_RAN, OPTIONS, Policy
 
 # A setting, its values, and the other settings that it needs.
-_SWEEPS: Final[dict[str, tuple[tuple[int | str, ...], dict[str, int]]]] = {
+_SWEEPS: Final[dict[str, tuple[tuple[int | str, ...], dict[str, str]]]] = {
     "compact_at": ((50_000, *COMPACTION_SIZES), {}),
     "ttl": (("5m", "1h"), {}),
     "restart_after": (("5m", "15m", "1h", "4h"), {}),
-    "prune_every": ((1, 2, 4, 8, 16, 25), {"keep_images": 3}),
+    "prune_every": ((1, 2, 4, 8, 16, 25), {"keep_images": "3"}),
 }
 
 

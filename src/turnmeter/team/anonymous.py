@@ -1,0 +1,160 @@
+"""Books whose threads have lost their names before any analysis sees them, so that no figure can leak one."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Final, TypeVar
+
+from msgspec.structs import replace
+
+from turnmeter.analysis.books import Books, Grain
+from turnmeter.analysis.replay.options import CODING_AGENTS
+from turnmeter.analysis.selection import Scope, Selection
+from turnmeter.analysis.tallies import Tally
+from turnmeter.model import Attempt, Block, Call, Setup, Thread
+from turnmeter.rules.prices import Prices
+from turnmeter.settings import Settings
+from turnmeter.team.disguise import Disguise
+from turnmeter.team.key import TeamKey
+
+T = TypeVar("T")
+
+# Words that are not the user's. Analyses tell some of them apart, so hiding those would change figures.
+_PROGRAMS: Final = """
+    awk cargo cat cp curl diff docker echo find gh git go grep head ls make mkdir mv nl node npm npx pnpm
+    pytest python python3 rg rm sed sleep tail uv wc yarn
+"""
+_NOTICES: Final = """
+    agent_listing_delta deferred_tools_delta diagnostics environment_context hook_additional_context
+    hook_success instructions queued_command skill_listing task_reminder todo_reminder
+"""
+_PURPOSES: Final = (
+    "advisor",
+    "cache creation",
+    "compaction",
+    "server pass",
+    "session total",
+    "title",
+    "tool",
+)
+_COMMON: Final = {
+    "target": frozenset((_PROGRAMS + _NOTICES).split()),
+    "purpose": frozenset(_PURPOSES),
+    "agent": CODING_AGENTS | {"api", "harbor", "inspect", "sheet"},
+    "key": frozenset(("config", "tool_version")),
+}
+_SCREEN_TOOL: Final = re.compile(r"(?:computer|browser)(?:_toolset|_use|_use_preview)?(?:_\d{8})?")
+_NOBODY: Final = ("\0",)  # a filter that nothing passes; an empty one passes all
+
+
+class _Key(TeamKey):
+    def name(self, name: str) -> str:
+        return super().name(name)[-10:]
+
+
+class _Pseudonyms(Disguise):
+    """Stricter than a team's disguise, since the readers are strangers. Fingerprints are never shown."""
+
+    def __init__(self, secret: str) -> None:
+        super().__init__(_Key(secret), shared=())
+
+    def of(self, thread: Thread) -> Thread:
+        hidden = self.thread(thread, self._name("user", thread.user))
+        hidden.project, hidden.agent = (
+            self._name("project", thread.project),
+            self._name("agent", thread.agent),
+        )
+        return hidden
+
+    def tally(self, tally: Tally) -> Tally:
+        return replace(tally, setup=self._setup(tally.setup))
+
+    def settings(self, settings: Settings) -> Settings:
+        """The user's own prices follow their models and hosts to the new names."""
+
+        def renamed(model: str, platform: str = "") -> dict[str, str]:
+            setup = self._setup(Setup(model, platform=platform))
+            return {"model": setup.model, "platform": setup.platform}
+
+        return replace(
+            settings,
+            aliases={renamed(name)["model"]: renamed(x)["model"] for name, x in settings.aliases.items()},
+            prices=tuple(replace(x, **renamed(x.model, x.platform)) for x in settings.prices),
+            discounts=tuple(replace(x, **renamed(x.model, x.platform)) for x in settings.discounts),
+        )
+
+    def _hide(self, kind: str, name: str) -> str:
+        if name in _COMMON.get(kind, ()) or _SCREEN_TOOL.fullmatch(name):
+            return name
+        hidden = super()._hide(kind, name)
+        return hidden if hidden == name or hidden.startswith("mcp__") else f"{kind}-{hidden}"
+
+    def _id(self, name: str) -> str:
+        return self._key.name(name)
+
+    def _attempt(self, attempt: Attempt) -> Attempt:
+        tags = {self._name("key", name): self._name("tag", value) for name, value in attempt.tags.items()}
+        return replace(super()._attempt(attempt), tags=tags)
+
+    def _call(self, call: Call) -> Call:
+        hidden = super()._call(call)
+        hidden.purpose = self._name("purpose", call.purpose)
+        return hidden
+
+    def _block(self, block: Block) -> Block:
+        if not (block.tool or block.target):
+            return block
+        return replace(block, tool=self._name("tool", block.tool), target=self._name("target", block.target))
+
+
+class AnonymousBooks:
+    """Its selections speak of pseudonyms: `scope` translates the user's."""
+
+    def __init__(self, books: Books, secret: str) -> None:
+        self._books, self._secret, self._names = books, secret, _Pseudonyms(secret)
+        self._heads = [(head, self._names.of(head)) for head, _ in books.tallies(Selection())]
+
+    def scope(self, scope: Scope) -> Scope:
+        translated = {}
+        for field in ("agent", "project", "session"):
+            if given := getattr(scope.selection, f"{field}s"):
+                passes = Selection(**{f"{field}s": given}).has_thread
+                names = {getattr(hidden, field) for head, hidden in self._heads if passes(head)}
+                translated[f"{field}s"] = tuple(sorted(names - {""})) or _NOBODY
+        return Scope(
+            replace(scope.selection, **translated), Prices(self._names.settings(scope.prices.settings))
+        )
+
+    def _real(self, selection: Selection) -> Selection:
+        """It may take in more threads than were asked for, and never fewer."""
+        if not (selection.agents or selection.projects or selection.sessions):
+            return selection
+        sessions = {head.session for head, hidden in self._heads if selection.has_thread(hidden)}
+        return replace(selection, agents=(), projects=(), sessions=tuple(sessions) or _NOBODY)
+
+    def tallies(
+        self, selection: Selection, grain: Grain | None = None
+    ) -> Iterator[tuple[Thread, list[Tally]]]:
+        for head, tallies in self._books.tallies(self._real(selection)):
+            if selection.has_thread(hidden := self._names.of(head)):
+                yield hidden, list(map(self._names.tally, tallies))
+
+    def threads(self, selection: Selection, blocks: bool = True) -> Iterator[Thread]:
+        return _hidden(self._names, selection, self._books.threads(self._real(selection), blocks))
+
+    def map(
+        self, function: Callable[[Iterable[Thread]], T], selection: Selection, blocks: bool = True
+    ) -> Iterable[T]:
+        return self._books.map(
+            partial(_apply, function, self._secret, selection), self._real(selection), blocks
+        )
+
+
+def _hidden(names: _Pseudonyms, selection: Selection, threads: Iterable[Thread]) -> Iterator[Thread]:
+    return filter(selection.has_thread, map(names.of, threads))
+
+
+def _apply(
+    function: Callable[[Iterable[Thread]], T], secret: str, selection: Selection, threads: Iterable[Thread]
+) -> T:
+    return function(_hidden(_Pseudonyms(secret), selection, threads))

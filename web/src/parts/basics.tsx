@@ -1,0 +1,137 @@
+// The small pieces that every view is made of.
+import type { ComponentChildren } from "preact";
+import type { Noted } from "../figures";
+import { go } from "../place";
+import { legible } from "../source";
+
+type Parent = { children?: ComponentChildren };
+
+export function Card(props: Parent & { title: string; hint?: string; tools?: ComponentChildren }) {
+  return (
+    <section class="card">
+      <header>
+        <h2>{legible(props.title)}</h2>
+        {props.hint && <p class="quiet">{legible(props.hint)}</p>}
+        {props.tools && <div class="tools">{props.tools}</div>}
+      </header>
+      {props.children}
+    </section>
+  );
+}
+
+export function Stats({ of }: { of: [label: string, value: string, remark?: string][] }) {
+  return (
+    <dl class="stats">
+      {of.map(([label, value, remark]) => (
+        <div>
+          <dt>{label}</dt>
+          <dd>{value}</dd>
+          {remark && <dd class="quiet">{remark}</dd>}
+        </div>
+      ))}
+    </dl>
+  );
+}
+
+export function Empty({ title, children }: Parent & { title: string }) {
+  return (
+    <div class="empty">
+      <h2>{title}</h2>
+      <p>{children}</p>
+    </div>
+  );
+}
+
+export const NoCalls = () => (
+  <Empty title="No calls here">
+    Widen the filters, give <code>turnmeter view</code> the path of a log, or try{" "}
+    <code>turnmeter view --demo</code>.
+  </Empty>
+);
+
+export const Notes = ({ lines, kind = "notes" }: { lines?: string[]; kind?: string }) =>
+  lines?.length ? (
+    <ul class={kind}>
+      {[...new Set(lines)].map((line) => (
+        <li>{legible(line)}</li>
+      ))}
+    </ul>
+  ) : null;
+
+/** Draws a section once its figures have come, with what was thinned above and its notes below. */
+export function Loaded<Figures extends Noted>(props: {
+  answer: { figures?: Figures; error?: string; waiting: boolean };
+  children: (figures: Figures) => ComponentChildren;
+  skip?: string[];
+  hideThinning?: boolean;
+}) {
+  const { figures, error, waiting } = props.answer;
+  if (error && !waiting) {
+    return (
+      <p class="error" role="alert">
+        {legible(error)}
+      </p>
+    );
+  }
+  return (
+    <div class="stack" aria-busy={waiting}>
+      {!props.hideThinning && <Notes lines={figures?.thinned} kind="thinned" />}
+      {figures ? props.children(figures) : <p class="empty quiet">Working it out…</p>}
+      <Notes lines={figures?.notes?.filter((note) => !props.skip?.includes(note))} />
+    </div>
+  );
+}
+
+/** Buttons that set one name in the URL. */
+export function Switch(props: { name: string; value: string; of: Record<string, string>; resets?: string }) {
+  const reset = props.resets ? { [props.resets]: undefined } : {};
+  return (
+    <div class="switch" role="group" aria-label={props.name}>
+      {Object.entries(props.of).map(([value, label]) => (
+        <button aria-pressed={value === props.value} onClick={() => go({ [props.name]: value, ...reset })}>
+          {label}
+        </button>
+      ))}
+    </div>
+  );
+}
+
+export function Choice(props: { label: string; name: string; value: string; of: [string, string][] }) {
+  return (
+    <label class="field">
+      {props.label}
+      <select value={props.value} onChange={(event) => go({ [props.name]: event.currentTarget.value })}>
+        {props.of.map(([value, label]) => (
+          <option value={value}>{legible(label)}</option>
+        ))}
+      </select>
+    </label>
+  );
+}
+
+export const Swatch = ({ color }: { color: string }) => <i class="swatch" style={{ background: color }} />;
+
+export function Legend({ of, children }: Parent & { of: { name: string; color: string }[] }) {
+  return (
+    <div class="legend">
+      {of.map(({ name, color }) => (
+        <span>
+          <Swatch color={color} />
+          {legible(name)}
+        </span>
+      ))}
+      {children}
+    </div>
+  );
+}
+
+/** Follows the pointer, on whichever side of it has more room. */
+export function Tip({ at, children }: Parent & { at: { clientX: number; clientY: number } }) {
+  const [x, y] = [at.clientX / innerWidth, at.clientY > innerHeight * 0.7];
+  const translate = `${-100 * x}% ${y ? "calc(-100% - 14px)" : "20px"}`;
+  return (
+    <div class="tip" role="tooltip" style={{ left: `${at.clientX}px`, top: `${at.clientY}px`, translate }}>
+      {children}
+    </div>
+  );
+}
