@@ -12,19 +12,25 @@ from turnmeter.views.session import draw_session
 
 
 @click.command("session", options_metavar="[OPTIONS] [ID]")
+@click.option("--follow", "-f", is_flag=True, help="Keep watching it, with the price of its next call.")
 @input_options
 @output_options
-def command(inputs: Inputs, scope: Scope, output: Output) -> None:
+def command(inputs: Inputs, scope: Scope, output: Output, follow: bool) -> None:
     """One session's context, call by call. The default is the latest.
 
     \b
       turnmeter session
       turnmeter session 1e0a84da
+      turnmeter session --follow --agent codex
     """
     first = inputs.paths[0] if inputs.paths else ""
     if first and not os.path.exists(first) and "://" not in first:
         inputs = inputs._replace(paths=inputs.paths[1:])
         scope = replace(scope, selection=replace(scope.selection, sessions=(first,)))
+    if follow:
+        from turnmeter.cli.follow import follow_session
+
+        return follow_session(inputs, scope, output)
     with inputs.books() as books:
         session = session_figures(books, scope, choose_session(books, scope))
     rows = [
@@ -32,4 +38,4 @@ def command(inputs: Inputs, scope: Scope, output: Output) -> None:
         for thread in session["threads"]
         for call in thread["calls"]
     ]
-    output.emit(session, rows, lambda: draw_session(session))
+    return output.emit(session, rows, lambda: draw_session(session))

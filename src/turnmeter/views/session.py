@@ -15,18 +15,26 @@ _EVENTS_SHOWN: Final = 8
 
 
 def draw_session(session: dict[str, Any]) -> str:
-    threads = [thread for thread in session["threads"] if thread["calls"]]
-    main = max(threads, key=lambda thread: (not thread["subagent"], len(thread["calls"])), default=None)
-    title = text.paragraph(f"{session['agent']} session {session['session']}", bold=True, fg=text.ACCENT)
-    parts = [f"{title}\n{text.safe(text.shorten(session['project'], text.screen_width()))}".rstrip()]
-    if main:
-        calls = main["calls"]
-        parts += ["\n".join(_chart(calls)), _events(calls), _subagents([x for x in threads if x is not main])]
+    parts = [draw_context(session)]
+    if threads := _main_first(session):
+        parts += [_events(threads[0]["calls"]), _subagents(threads[1:])]
     parts.append(share_table(session["rows"], ("kind",), 6, session["total"]))
     blocks = [
         {key: value for key, value in x.items() if key != "session"} for x in session["heaviest_blocks"]
     ]
     return "\n\n".join(filter(None, [*parts, heaviest_table(blocks), text.notes(session["notes"])]))
+
+
+def draw_context(session: dict[str, Any]) -> str:
+    """The title and the chart alone, which fit one screen."""
+    title = text.paragraph(f"{session['agent']} session {session['session']}", bold=True, fg=text.ACCENT)
+    heading = f"{title}\n{text.safe(text.shorten(session['project'], text.screen_width()))}".rstrip()
+    return "\n\n".join([heading, *("\n".join(_chart(main["calls"])) for main in _main_first(session)[:1])])
+
+
+def _main_first(session: dict[str, Any]) -> list[Row]:
+    threads = (thread for thread in session["threads"] if thread["calls"])
+    return sorted(threads, key=lambda thread: (bool(thread["subagent"]), -len(thread["calls"])))
 
 
 def _chart(calls: Sequence[Row]) -> Iterator[str]:

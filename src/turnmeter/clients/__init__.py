@@ -1,0 +1,1 @@
+"""Work on the coding agents themselves: editing their settings, and Claude Code's status line."""

@@ -1,0 +1,107 @@
+"""The figures of Claude Code's status line, from what it sends on standard input and from its transcript."""
+
+import os
+from contextlib import suppress
+from time import gmtime, strftime
+from typing import Annotated, Any, Final, TypeVar
+
+from msgspec import Meta, Struct, ValidationError, convert, json
+from msgspec.structs import replace
+
+from turnmeter.analysis.outlook import Position, outlook
+from turnmeter.clients.watch import load_watch
+from turnmeter.model import Count, Setup, dollars
+from turnmeter.rules.caching import HOUR, MINUTE
+from turnmeter.rules.models import claude_version, plain_name
+from turnmeter.rules.prices import Prices
+from turnmeter.settings import private_folder
+from turnmeter.sources.quotas import Reading, Window
+
+T = TypeVar("T")
+
+READING_SECONDS: Final = 0.12  # Claude Code refreshes at most every 0.3 s, and ends a run that is still going
+_LIFETIMES: Final = {"5m": 5 * MINUTE, "1h": HOUR}
+
+
+class _Model(Struct):
+    id: str
+
+
+class _LastUsage(Struct):
+    input_tokens: Count
+    cache_creation_input_tokens: Count = 0
+    cache_read_input_tokens: Count = 0
+    output_tokens: Count = 0
+
+
+class _ContextWindow(Struct):
+    current_usage: _LastUsage | None = None
+
+
+class _PromptCache(Struct):
+    warm: bool
+    ttl: str | None = None
+    expires_at: Annotated[float, Meta(ge=0)] | None = None
+
+
+def status_of(sent: dict[str, Any], prices: Prices, now: float) -> dict[str, Any]:
+    watch = load_watch(os.path.expanduser(_field(sent, "transcript_path", str) or ""), prices)
+    changed = bool(watch.transcript) and watch.catch_up(prices, READING_SECONDS)
+    limits = _field(sent, "rate_limits", dict[str, Any]) or {}
+    windows = {name: window for name in limits if (window := _field(limits, name, Window))}
+    # An idle session repeats its last reading, which says nothing of the present.
+    if windows and (quotas := json.encode(windows)) != watch.quotas:
+        watch.quotas, changed = quotas, True
+        _keep(Reading(now, windows))
+    if changed:
+        watch.save()
+    cost, is_partial = watch.cost, watch.has_unpriced or bool(watch.unread_share)
+    return outlook(_as_sent(watch.position, sent), prices, now) | {
+        "session_usd": None if cost is None or (is_partial and not cost) else dollars(cost),
+        "has_unpriced_tokens": watch.has_unpriced,
+        "unread_share": watch.unread_share,
+        "quotas": {name: x.used_percentage for name, x in windows.items() if (x.resets_at or now) >= now},
+    }
+
+
+def _field(sent: dict[str, Any], name: str, shape: type[T]) -> T | None:
+    """A field that has changed its shape costs only its own part of the line."""
+    try:
+        return convert(sent.get(name), shape)
+    except ValidationError:
+        return None
+
+
+def _as_sent(position: Position | None, sent: dict[str, Any]) -> Position | None:
+    """What the client says beats the transcript, which is written a little later and may not be read yet."""
+    model = _field(sent, "model", _Model)
+    window = _field(sent, "context_window", _ContextWindow)
+    cache = _field(sent, "prompt_cache", _PromptCache)
+    speed = {True: "fast", False: "", None: None}[_field(sent, "fast_mode", bool)]
+    if usage := window and window.current_usage:
+        cached = usage.cache_read_input_tokens + usage.cache_creation_input_tokens
+        context = cached + usage.input_tokens + usage.output_tokens
+        if position is None:
+            setup = Setup(model.id if model else "", "anthropic", speed=speed or "")
+            position = Position(setup, context, cached, 5 * MINUTE, None, None)
+        elif context and position.context:
+            position = replace(position, context=context, cached=cached)
+    if position is None:
+        return None
+    if cache:
+        expires_at = (cache.expires_at or position.expires_at) if cache.warm else 0
+        lifetime = _LIFETIMES.get(cache.ttl or "", position.lifetime)
+        position = replace(position, expires_at=expires_at, lifetime=lifetime)
+    setup = position.setup if speed is None else replace(position.setup, speed=speed)
+    if model and claude_version(model.id) and plain_name(model.id) != plain_name(setup.model):
+        setup = replace(setup, model=model.id)
+    # Another model, or another speed, has a cache of its own.
+    return position if setup == position.setup else replace(position, setup=setup, expires_at=0)
+
+
+def _keep(reading: Reading) -> None:
+    """One short append, which others' appends cannot split."""
+    with suppress(OSError):
+        path = private_folder("quotas") / strftime("%Y-%m.jsonl", gmtime(reading.read_at))
+        with open(path, "ab", buffering=0) as file:
+            file.write(json.encode(reading) + b"\n")
