@@ -11,7 +11,7 @@ import re
 import sys
 from collections import Counter, defaultdict
 from contextlib import contextmanager
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import Path
 from statistics import median
 
@@ -126,7 +126,9 @@ def recorded_prompts(path):
 def shared_tokens(call, blocks, other):
     """The most of a call's read that an earlier request can have written."""
     model, earlier = other
-    same = len(commonprefix([[block.fingerprint for block in side] for side in (blocks, earlier)]))
+    same = len(
+        list(takewhile(bool, (x.fingerprint == y.fingerprint for x, y in zip(blocks, earlier, strict=False))))
+    )
     if not same or model != call.setup.model:
         return 0
     reads_to_last_marker = call.request.markers and call.cache_read and not call.cache_write

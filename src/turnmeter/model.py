@@ -26,6 +26,10 @@ class Record(Struct, array_like=True, gc=False):
     """Compact on disk, and free of reference cycles."""
 
 
+class Value(Struct, array_like=True, gc=False, frozen=True):
+    """A record that never changes, and so may be shared and hashed."""
+
+
 class Kind(StrEnum):
     BASE = "base prompt"  # what the first call was billed for beyond all that its source shows
     SYSTEM = "system prompt"
@@ -62,7 +66,7 @@ class Trait:
     OF_TOOL: Final = POLLING | READS | EDITS  # what a result shares with its call
 
 
-class Image(Record, frozen=True):
+class Image(Value, frozen=True):
     """Pixels as sent. Zero means that the source does not show them."""
 
     width: int = 0
@@ -88,7 +92,7 @@ class Block(Record):
     image: Image | None = None
 
 
-class StatedRates(Record, frozen=True):
+class StatedRates(Value, frozen=True):
     """Rates per token that the source itself gives, as a sheet may. They beat every price list."""
 
     input: Money | None = None
@@ -98,7 +102,7 @@ class StatedRates(Record, frozen=True):
     output: Money | None = None
 
 
-class Setup(Record, frozen=True, cache_hash=True):
+class Setup(Value, frozen=True, cache_hash=True):
     """The circumstances of a call, which rarely change from one to the next. Empty means unknown."""
 
     model: str = ""  # as the provider named it, with any snapshot date or region prefix
@@ -127,6 +131,7 @@ class Flag:
     SENT_TWICE: Final = 128  # the same body was already sent and billed
     RESUMED: Final = 256  # the first call after the client was started again
     SUMMED: Final = 512  # the counts add up several requests, so they show no prompt's size
+    READING: Final = 1024  # no request at all: it only carries `quotas`, and is in no tally
 
 
 class Meter(StrEnum):
@@ -144,7 +149,7 @@ class Meter(StrEnum):
     IMAGE_OUTPUT = "image output"
 
 
-class Quota(Record, frozen=True):
+class Quota(Value, frozen=True):
     """A plan's limit as the vendor reported it."""
 
     name: str
@@ -153,7 +158,7 @@ class Quota(Record, frozen=True):
     resets_at: float | None
 
 
-class Marker(Record, frozen=True):
+class Marker(Value, frozen=True):
     """A cache breakpoint after the first `blocks` blocks of a prompt."""
 
     blocks: int
@@ -266,7 +271,7 @@ class Thread(Record):
         return self.branch_attempts.get(call.setup.branch) if self.branch_attempts else self.attempt
 
 
-class Problem(Record, frozen=True):
+class Problem(Value, frozen=True):
     """Input that could not be read. `line` counts from 1; 0 means the whole file."""
 
     path: str

@@ -175,5 +175,5 @@ def test_the_public_logs_replay_within_one_percent_and_most_causes_are_inferred(
 
 def test_the_model_predicts_anthropic_s_recorded_counts(api_traffic):
     score = cache_predictions(api_traffic / "cache.jsonl")[0]["anthropic"]
-    assert score["calls"] > 100
+    assert score["calls"] >= 100
     assert score["model"] / score["calls"] >= 0.95

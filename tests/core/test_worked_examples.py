@@ -82,10 +82,11 @@ def test_programmatic_calls_against_both_loops(estimate):
         (100, "--keep-images 3 --prune-every 10", 208.7),
         (40, "--keep-images 3 --prune-every 25", 95.8),
         (100, "--keep-images 3 --prune-every 25", 266.9),
-        (40, "--keep-images 3", 146.25),
-        (200, "--prefix 5000 --growth 150", 2666),
-        (200, "--prefix 5000 --growth 150 --keep-images 3 --prune-every 25", 999),
-        (200, "--prefix 5000 --growth 150 --keep-images 3 --prune-every 8", 880),
+        (40, "--keep-images 3 --prefix-changes", 146.25),  # no call hits
+        (40, "--keep-images 3", 146.25 - 3 * (1.25 - 0.1)),  # the second and third do, as nothing is cut yet
+        (200, "--prefix 5150 --growth 150", 2666),
+        (200, "--prefix 5150 --growth 150 --keep-images 3 --prune-every 25", 999),
+        (200, "--prefix 5150 --growth 150 --keep-images 3 --prune-every 8", 880),
     ],
 )
 def test_screenshots_in_units_of_one_uncached(estimate, steps, policy, units):

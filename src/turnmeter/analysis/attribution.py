@@ -6,8 +6,9 @@ being read from the cache, and *rebuild* for being written or sent uncached agai
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
+from operator import mul, sub
 from typing import NamedTuple
 
 from turnmeter.analysis.selection import Scope
@@ -42,10 +43,10 @@ def attribute(thread: Thread, scope: Scope) -> Attribution:
     layout = lay_out(thread, scope.prices.image_rules)
     bills, rates_of = scope.selection.bills, scope.prices.of
     rates = [rates_of(call) if bills(call) else None for call in thread.calls]
-    charges = [Charge(block) for block in layout.blocks]
+    charges = list(map(Charge, layout.blocks))
     previous = -1
     for stretch in layout.stretches:
-        _Sweep(stretch, charges).run(thread.calls, rates, previous)
+        _charge_stretch(stretch, [charges[slot] for slot in stretch.slots], thread.calls, rates, previous)
         previous = stretch.steps[-1][0]
     charges += _other_charges(thread, rates)
     return Attribution(layout, charges, rates)
@@ -60,77 +61,75 @@ def segments(call: Call, rates: Rates) -> tuple[tuple[str, int, Money], ...]:
     )
 
 
-class _Sweep:
-    """Charges one stretch in time linear in its calls plus its blocks.
+class _Ranges:
+    """Rates that apply to ranges of a prompt's tokens, collected for each block in linear time.
 
-    A rate that applies to a range of whole blocks is noted at the range's two ends, and one running sum
-    over the blocks collects all of them at the end.
+    A range is noted at the two blocks where it starts and ends, and one running sum covers those between.
     """
 
-    def __init__(self, stretch: Stretch, charges: list[Charge]) -> None:
-        self.stretch = stretch
-        self.charges = [charges[slot] for slot in stretch.slots]
-        self.offsets = list(accumulate(stretch.tokens, initial=0))
-        self.edges = {part: [0] * len(self.offsets) for part in ("carry", "rebuild", "unpriced_tokens")}
-        self.last_carried = [0] * len(self.offsets)
+    def __init__(self, offsets: list[int]) -> None:
+        self._offsets = offsets
+        self._edges = [0] * len(offsets)
+        self.refunds = [0] * len(offsets)
 
-    def run(self, calls: list[Call], rates: list[Rates | None], previous: int) -> None:
-        known = 0
-        for index, count in self.stretch.steps:
-            fresh = [at for at in range(known, count) if self.charges[at].block.enters > previous]
-            if call_rates := rates[index]:
-                self._charge_call(calls[index], call_rates, fresh)
-                self.last_carried[count] += 1
-            known, previous = count, index
-        self._collect()
+    def add(self, start: int, end: int, rate: int) -> None:
+        offsets = self._offsets
+        first, after = start and bisect_right(offsets, start) - 1, bisect_left(offsets, end)
+        self._edges[first] += rate
+        self._edges[after] -= rate
+        self.refunds[first] += (start - offsets[first]) * rate
+        self.refunds[after - 1] += (offsets[after] - end) * rate
 
-    def _charge_call(self, call: Call, rates: Rates, fresh: list[int]) -> None:
-        offsets, start = self.offsets, 0
-        for name, tokens, rate in segments(call, rates):
+    def amounts(self, tokens: list[int]) -> Iterator[int]:
+        return map(sub, map(mul, tokens, accumulate(self._edges)), self.refunds)
+
+
+def _charge_stretch(
+    stretch: Stretch, charges: list[Charge], calls: list[Call], rates: list[Rates | None], previous: int
+) -> None:
+    """`previous` is the index of the step before the stretch."""
+    offsets = list(accumulate(stretch.tokens, initial=0))
+    carry, rebuild, unpriced = _Ranges(offsets), _Ranges(offsets), _Ranges(offsets)
+    calls_ending = [0] * len(offsets)
+    fresh: Sequence[int] = [at for at in range(stretch.steps[0][1]) if charges[at].block.enters > previous]
+    known = None
+    for index, count in stretch.steps:
+        fresh, known = fresh if known is None else range(known, count), count
+        if not (call_rates := rates[index]):
+            continue
+        calls_ending[count] += 1
+        start, first_fresh = 0, offsets[fresh[0] if fresh else count]
+        for name, tokens, rate in segments(calls[index], call_rates):
             if not tokens:
                 continue
-            end = start + tokens
-            part = "carry" if name == "cache_read" else "rebuild"
-            if name in rates.missing:
-                self._charge_range("unpriced_tokens", start, end, 1)
-            self._charge_range(part, start, end, rate)
-            if fresh and offsets[fresh[0]] < end:
-                for at in fresh:
-                    overlap = min(end, offsets[at + 1]) - max(start, offsets[at])
-                    if overlap > 0:
-                        charge = self.charges[at]
-                        charge.entry += overlap * rate
-                        setattr(charge, part, getattr(charge, part) - overlap * rate)
+            end, ranges = start + tokens, carry if name == "cache_read" else rebuild
+            ranges.add(start, end, rate)
+            if call_rates.missing and name in call_rates.missing:
+                unpriced.add(start, end, 1)
+            for at in fresh if first_fresh < end else ():
+                low, high = offsets[at], offsets[at + 1]
+                if low < end and high > start:
+                    cost = ((high if high < end else end) - (low if low > start else start)) * rate
+                    charges[at].entry += cost
+                    ranges.refunds[at] += cost
             start = end
-
-    def _charge_range(self, part: str, start: int, end: int, rate: int) -> None:
-        """Charges the blocks that the range touches in full, then refunds the two ends that stick out."""
-        offsets = self.offsets
-        first, after = bisect_right(offsets, start) - 1, bisect_left(offsets, end)
-        edges = self.edges[part]
-        edges[first] += rate
-        edges[after] -= rate
-        for at, outside in ((first, start - offsets[first]), (after - 1, offsets[after] - end)):
-            if outside:
-                setattr(self.charges[at], part, getattr(self.charges[at], part) - outside * rate)
-
-    def _collect(self) -> None:
-        carried = sum(self.last_carried)
-        sums = (accumulate(edges) for edges in self.edges.values())
-        for charge, tokens, ended, carry, rebuild, unpriced in zip(
-            self.charges, self.stretch.tokens, self.last_carried, *sums, strict=False
-        ):
-            carried -= ended
-            charge.tokens = charge.tokens or tokens
-            charge.calls += carried
-            charge.carry += tokens * carry
-            charge.rebuild += tokens * rebuild
-            charge.unpriced_tokens += tokens * unpriced
+    carried = sum(calls_ending)
+    amounts = (ranges.amounts(stretch.tokens) for ranges in (carry, rebuild, unpriced))
+    for charge, tokens, ended, read, rebuilt, missing in zip(
+        charges, stretch.tokens, calls_ending, *amounts, strict=False
+    ):
+        carried -= ended
+        charge.tokens = charge.tokens or tokens
+        charge.calls += carried
+        charge.carry += read
+        charge.rebuild += rebuilt
+        charge.unpriced_tokens += missing
 
 
 def _other_charges(thread: Thread, rates: list[Rates | None]) -> Iterator[Charge]:
     """Output, fees, and calls beside the conversation, each under the skill that was at work."""
     charges: dict[tuple[Kind, str, str], Charge] = {}
+    output = Kind.OUTPUT
 
     def add(kind: Kind, name: str, index: int, tokens: int, cost: Money, unpriced: int) -> None:
         key = kind, name, thread.calls[index].skill
@@ -154,10 +153,12 @@ def _other_charges(thread: Thread, rates: list[Rates | None]) -> Iterator[Charge
                 rate.unpriced_tokens(call),
             )
         else:
-            reasoning, unpriced = min(call.reasoning or 0, call.output), "output" in rate.missing
-            for name, tokens in (("reasoning", reasoning), ("", call.output - reasoning)):
-                if tokens:
-                    add(Kind.OUTPUT, name, index, tokens, tokens * rate.output, tokens * unpriced)
+            visible, unpriced = call.output, "output" in rate.missing
+            if call.reasoning and (reasoning := min(call.reasoning, visible)):
+                add(output, "reasoning", index, reasoning, reasoning * rate.output, reasoning * unpriced)
+                visible -= reasoning
+            if visible:
+                add(output, "", index, visible, visible * rate.output, visible * unpriced)
         for meter, fee in rate.fees_of(call) if call.meters else ():
             add(Kind.FEE, meter.value, index, 0, fee, 0)
     yield from charges.values()

@@ -2,15 +2,16 @@
 
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any, Final
 
 from msgspec import Struct, field
 
 from turnmeter.analysis.books import Books
 from turnmeter.analysis.report import GrandTotal, Report, priced_calls
-from turnmeter.analysis.selection import Scope
+from turnmeter.analysis.selection import Scope, Selection
 from turnmeter.analysis.totals import Totals
-from turnmeter.model import Quota
+from turnmeter.model import Call, Flag, Quota, Thread
 
 _JITTER_SECONDS: Final = 600  # readings of one window disagree a little about when it resets
 
@@ -24,7 +25,7 @@ class _Window(Struct):
 def report_limit_windows(books: Books, scope: Scope) -> Report:
     calls = list(priced_calls(books, scope))
     readings: defaultdict[tuple[str, str, int], list[tuple[float, float, float]]] = defaultdict(list)
-    for thread, call, _, _ in calls:
+    for thread, call in [*(entry[:2] for entry in calls), *_lone_readings(books, scope)]:
         for quota in call.quotas:
             if quota.resets_at and call.time:
                 readings[thread.agent, quota.name, quota.minutes].append(
@@ -49,6 +50,14 @@ def report_limit_windows(books: Books, scope: Scope) -> Report:
         "A call counts in each window that covers it. Use on other devices is in the quota, not the tokens."
     )
     return Report(rows, total.totals.figures(), [*total.notes(), overlap])
+
+
+def _lone_readings(books: Books, scope: Scope) -> Iterator[tuple[Thread, Call]]:
+    """Those that came with no call. They are the account's, whichever project, session or model is selected."""
+    chosen = scope.selection
+    selection = Selection(chosen.since, chosen.until, agents=chosen.agents, readings=True)
+    for thread in books.threads(selection, blocks=False):
+        yield from ((thread, x) for x in thread.calls if x.flags & Flag.READING and selection.bills(x))
 
 
 def _windows_of(readings: list[tuple[float, float, float]]) -> list[_Window]:

@@ -54,8 +54,21 @@ class Share(Struct, gc=False):
     def cost(self) -> Money:
         return self.entry + self.carry + self.rebuild
 
-    def add(self, other: "Share | Charge") -> None:
-        self.blocks += other.blocks if isinstance(other, Share) else 1
+    @classmethod
+    def of(cls, charges: Iterable[Charge]) -> "Share":
+        blocks = tokens = entry = carry = rebuild = unpriced = 0
+        for charge in charges:
+            if charge.calls and (charge.tokens or charge.entry):
+                blocks += 1
+                tokens += charge.tokens
+                entry += charge.entry
+                carry += charge.carry
+                rebuild += charge.rebuild
+                unpriced += charge.unpriced_tokens
+        return cls(blocks, tokens, entry, carry, rebuild, unpriced)
+
+    def add(self, other: "Share") -> None:
+        self.blocks += other.blocks
         self.tokens += other.tokens
         self.entry += other.entry
         self.carry += other.carry
@@ -102,26 +115,36 @@ class Profile:
         self.called: set[str] = set()
         self.stale: defaultdict[str, Money] = defaultdict(int)
         self.heaviest: list[Heavy] = []
+        self._least_heavy: Money = 0  # what a block must cost to join them
         self.unattributed: Money = 0
         self.rescaled_steps = 0
 
     def add_thread(self, thread: Thread, attribution: Attribution) -> None:
-        namers = [GROUPS[name] for name in self.by]
-        named = []
+        # Blocks that no group tells apart are added up first, since naming them is the slow part.
+        alike: defaultdict[tuple[object, ...], list[Charge]] = defaultdict(list)
+        by_call = "skill" in self.by
         for charge in attribution.charges:
             block = charge.block
+            alike[block.kind, block.tool, block.target, not block.size, by_call and block.enters].append(
+                charge
+            )
+        named: list[Charge] = []
+        for charges in alike.values():
+            block, share = charges[0].block, Share.of(charges)
             if block.kind is Kind.TOOL_CALL:
                 self.called.add(block.tool)
-            if not charge.calls or not (charge.tokens or charge.entry):
+            if not share.blocks:
                 continue
-            self.groups[tuple([name(thread, block) or f"({block.kind})" for name in namers])].add(charge)
+            self.groups[tuple([GROUPS[name](thread, block) or f"({block.kind})" for name in self.by])].add(
+                share
+            )
             if block.kind is Kind.TOOL_DEFINITION and block.size and block.tool:
-                self.definitions[block.tool].add(charge)
+                self.definitions[block.tool].add(share)
             elif block.kind is Kind.UNATTRIBUTED:
-                self.unattributed += charge.cost
-            elif block.size or block.image:
-                named.append(charge)
-        self._keep_heaviest(Heavy(thread.session, x) for x in nlargest(HEAVIEST, named, key=lambda x: x.cost))
+                self.unattributed += share.cost
+            elif (block.size or block.image) and share.cost > self._least_heavy:
+                named += charges
+        self._keep_heaviest(Heavy(thread.session, x) for x in named if x.cost > self._least_heavy)
         for target, cost in stale_reads(attribution):
             self.stale[target] += cost
         self.rescaled_steps += attribution.layout.rescaled
@@ -140,6 +163,8 @@ class Profile:
 
     def _keep_heaviest(self, more: Iterable[Heavy]) -> None:
         self.heaviest = nlargest(HEAVIEST, [*self.heaviest, *more], key=lambda x: (x.charge.cost, x.session))
+        if len(self.heaviest) == HEAVIEST:
+            self._least_heavy = self.heaviest[-1].charge.cost - 1
 
     @property
     def total(self) -> Share:

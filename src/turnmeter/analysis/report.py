@@ -144,7 +144,8 @@ def date_of(time: float, selection: Selection) -> date:
 
 
 def report_calls(books: Books, scope: Scope) -> Report:
-    rows, total = [], GrandTotal()
+    rows: list[tuple[float, int, dict[str, Any]]] = []
+    total = GrandTotal()
     for thread, call, tally, rates in priced_calls(books, scope):
         totals = Totals()
         totals.add(tally, rates)

@@ -27,6 +27,7 @@ class Selection(Struct, frozen=True):
     projects: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
     sessions: tuple[str, ...] = ()
+    readings: bool = False  # asks for the threads that have no tallies, such as readings of a quota
 
     def has_thread(self, thread: Thread) -> bool:
         return (
@@ -44,6 +45,8 @@ class Selection(Struct, frozen=True):
 
     def bills(self, call: Call) -> bool:
         """Whether a call of a selected thread belongs in the figures."""
+        if self.since is None and self.until is None and not self.models:
+            return not call.flags & Flag.COPY
         return not call.flags & Flag.COPY and self.has(call.time, call.setup)
 
     def local(self, time: float) -> datetime:

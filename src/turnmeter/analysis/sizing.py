@@ -11,10 +11,11 @@ from turnmeter.model import Block, Call, Flag, Kind, Thread, Trait
 from turnmeter.rules.images import Rule, image_tokens
 from turnmeter.rules.tokens import Tokenizer, apportion, tokenizer_of
 
-# Growth beyond this multiple of the estimate, plus some framing, is content that the log does not show.
-_TOLERANCE: Final = 1.6
+_TOLERANCE: Final = 1.6  # an estimate is rarely off by more than this factor, plus some framing
+_BEYOND_ANY_TEXT: Final = 3  # growth of this many times the estimate is content that the log does not show
 _FRAMING_TOKENS: Final = 120
 _EMPTY_BYTES: Final = 4  # "", [] or null
+_THINKING: Final = Kind.THINKING  # looking a member up is slow enough to show
 _PREFIX: Final = (Kind.BASE, Kind.SYSTEM, Kind.TOOL_DEFINITION)
 
 
@@ -111,7 +112,7 @@ class _Sizer:
             self.places.append(-1)
             return [slot, *slots], [excess, *tokens]
         # It stands behind the last block that came with it, and leaves when that one does.
-        neighbour = (slots or self.stretch.slots or [None])[-1]
+        neighbour = next(reversed(slots or self.stretch.slots), None)
         leaves = None if neighbour is None else self.blocks[neighbour].leaves
         if leaves is None:
             leaves = next((x.before_call for x in self.thread.compactions if x.before_call > index), None)
@@ -169,7 +170,7 @@ class _Growth:
             if block.image and (tokens := image_tokens(block.image, call.setup, call.time, own)):
                 sizes[position] = tokens
                 self.measured.append(position)
-            elif block.kind is Kind.THINKING:
+            elif block.kind is _THINKING:
                 hidden = previous and not counted and block.size <= _EMPTY_BYTES
                 (self.unseen if hidden else self.thinking).append(position)
             elif not block.size:
@@ -210,7 +211,10 @@ class _Growth:
         if spare > 0 and self.unseen:
             for position in self.unseen:
                 sizes[position] += spare / len(self.unseen)
-        elif spare > (0 if base_is_hidden else estimate * (_TOLERANCE - 1) + _FRAMING_TOKENS) or not sizes:
+        elif (
+            spare > (0 if base_is_hidden else estimate * (_BEYOND_ANY_TEXT - 1) + _FRAMING_TOKENS)
+            or not sizes
+        ):
             return apportion(room - int(spare), sizes), int(spare)
         elif estimate and spare > (0 if self.has_image else estimate / _TOLERANCE) - estimate:
             for position in self.estimated:

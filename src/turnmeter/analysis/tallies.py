@@ -38,7 +38,7 @@ def tallies_of(calls: Iterable[Call]) -> list[Tally]:
     tallies: dict[tuple[float | None, Setup, int], Tally] = {}
     for call in calls:
         flags = call.flags
-        if flags & Flag.COPY:
+        if flags & (Flag.COPY | Flag.READING):
             continue
         prompt = call.rated_prompt
         key = call.time and call.time // QUARTER_HOUR, call.setup, bisect_left(PROMPT_BANDS, prompt)

@@ -2,21 +2,27 @@
 
 import re
 from binascii import a2b_base64
+from contextlib import suppress
 from io import BytesIO
-from typing import Final
+from typing import Final, TypeVar
 
-from msgspec import Raw, json
+from msgspec import DecodeError, Raw, json
 from xxhash import xxh3_64_intdigest as fingerprint
 
 from turnmeter.model import Block, Image, Kind, Trait
 from turnmeter.rules.tokens import measure
 
+T = TypeVar("T")
+
+_LIST: Final = re.compile(rb"\[")
 _CLOCK: Final = re.compile(
     rb"\b20\d\d[-/]\d\d[-/]\d\d|\b\d\d?:\d\d(?::\d\d| ?[AaPp][Mm]\b| UTC)|\b1[6-9]\d{8}(?:\d{3})?\b"
     rb"|\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]* (?:\d\d?,? )?20\d\d"
 )
-_BILLING_HEADER: Final = re.compile(b"x-anthropic-billing-header:")
+_BILLING_HEADER: Final = b"x-anthropic-billing-header:"
+_PREFIX: Final = (Kind.SYSTEM, Kind.TOOL_DEFINITION)
 _BASE64: Final = re.compile(rb"[A-Za-z0-9+/]{1000}")
+_ANSWER_PAIRS: Final = 48  # the output count measures an answer, so its estimate need only be rough
 _BASE64_MIN_BYTES: Final = 4000
 _HEADER_CHARACTERS: Final = 1 << 18  # a JPEG's size comes after its metadata
 
@@ -33,15 +39,22 @@ def content_block(
     tool_call_id: str = "",
 ) -> Block:
     """A block for any JSON value, or for `Raw` JSON that was never decoded."""
-    text = memoryview(content) if type(content) is Raw else _encode(content)
-    size, changes, weight = measure(text)
+    text = bytes(content) if type(content) is Raw else _encode(content)
+    size, changes, weight = measure(text, _ANSWER_PAIRS) if traits & Trait.GENERATED else measure(text)
     if size > _BASE64_MIN_BYTES and _BASE64.match(text, size // 2):
         traits |= Trait.BASE64
-    if (kind is Kind.SYSTEM or kind is Kind.TOOL_DEFINITION) and _CLOCK.search(text):
-        traits |= Trait.CLOCK
-    if kind is Kind.SYSTEM and _BILLING_HEADER.search(text, 0, 60):
-        traits |= Trait.BILLING_HEADER
+    if kind in _PREFIX:
+        traits |= Trait.CLOCK if _CLOCK.search(text) else 0
+        traits |= Trait.BILLING_HEADER if _BILLING_HEADER in text[:60] else 0
     return Block(kind, enters, size, changes, weight, fingerprint(text), traits, tool, target, tool_call_id)
+
+
+def list_in(content: Raw, decoder: json.Decoder[list[T]]) -> list[T] | None:
+    """The parts of a tool result; None if it is text, or a tool's own JSON, and is to be sized whole."""
+    if _LIST.match(content):
+        with suppress(DecodeError, UnicodeError):
+            return decoder.decode(content)
+    return None
 
 
 def image_block(

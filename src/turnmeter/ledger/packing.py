@@ -39,6 +39,9 @@ def pack(thread: Thread) -> Packed:
 def unpack(head: bytes, calls: bytes, blocks: bytes | None = None) -> Thread:
     thread = decode_head(head)
     thread.calls = _decode_calls(calls)
+    shared = None  # one object for a run of equal setups, whose hash is then worked out once
+    for call in thread.calls:
+        call.setup = shared = shared if shared and call.setup == shared else call.setup
     if blocks:
         thread.blocks = _decode_blocks(blocks)
     return thread

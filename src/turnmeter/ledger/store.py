@@ -80,7 +80,10 @@ class Ledger:
             thread = decode_head(head)
             if selection.has_thread(thread):
                 tallies = decode_tallies(packed)
-                if (
+                if selection.readings:
+                    if not tallies:
+                        yield number, thread, tallies
+                elif (
                     any(selection.has(x.time, x.setup) for x in tallies)
                     if is_narrowed
                     else tallies or thread.attempt

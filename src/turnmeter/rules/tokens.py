@@ -10,9 +10,8 @@ from typing import Final, NamedTuple
 from turnmeter.model import Block
 from turnmeter.rules.models import claude_version
 
-SAMPLE_BYTES: Final = 1536
+SAMPLED_PAIRS: Final = 384
 _PER_MESSAGE: Final = 3  # tokens
-_SLICE: Final = SAMPLE_BYTES // 3
 
 
 def _byte_patterns() -> bytes:
@@ -32,19 +31,21 @@ def _byte_patterns() -> bytes:
 
 
 _PATTERNS: Final = _byte_patterns()
+_as_integer: Final = int.from_bytes
 
 
-def measure(content: bytes | memoryview) -> tuple[int, int, int]:
-    """The size, class changes and weight of JSON text. A long text is sampled in three places."""
+def measure(content: bytes, pairs: int = SAMPLED_PAIRS) -> tuple[int, int, int]:
+    """The size, class changes and weight of JSON text. Of a long one, evenly spaced pairs of bytes count."""
     size = len(content)
     # As one big integer, a text has its weight and its changes counted by one instruction each.
-    if size <= SAMPLE_BYTES:
-        bits = int.from_bytes(bytes(content).translate(_PATTERNS))
+    if size <= 2 * pairs:
+        bits = _as_integer(content.translate(_PATTERNS))
         return size, (bits ^ bits >> 8).bit_count(), bits.bit_count()
-    sixth = (size - _SLICE) // 6
-    sample = b"".join([content[start : start + _SLICE] for start in (sixth, 3 * sixth, 5 * sixth)])
-    _, changes, weight = measure(sample)
-    return size, changes * size // SAMPLE_BYTES, weight * size // SAMPLE_BYTES
+    stride = size // pairs | 1  # odd, so as not to fall into step with indentation
+    firsts = content[:-1:stride].translate(_PATTERNS)
+    first, second = _as_integer(firsts), _as_integer(content[1::stride].translate(_PATTERNS))
+    weight = first.bit_count() + second.bit_count()
+    return size, (first ^ second).bit_count() * size // len(firsts), weight * size // (2 * len(firsts))
 
 
 class Tokenizer(NamedTuple):
@@ -59,9 +60,9 @@ class Tokenizer(NamedTuple):
         return framing + self.per_change * block.changes + self.per_weight * block.weight
 
 
-O200K: Final = Tokenizer("o200k", 1.0, 23, 0.085, 0.133)
-CLAUDE: Final = Tokenizer("claude", 1.13, 23, 0.145, 0.135)
-CLAUDE_4_7: Final = Tokenizer("claude-4.7", 1.47, 16, 0.121, 0.219)
+O200K: Final = Tokenizer("o200k", 1.0, 27, 0.081, 0.133)
+CLAUDE: Final = Tokenizer("claude", 1.13, 23, 0.132, 0.145)
+CLAUDE_4_7: Final = Tokenizer("claude-4.7", 1.47, 19, 0.138, 0.205)
 
 
 @cache

@@ -115,6 +115,7 @@ SOURCES: Final = (
         places=("{TURNMETER_HOME}/recordings",),
         corrected_in_place=True,
     ),
+    Source("quotas", "The status line's quota readings", "usage", places=("{TURNMETER_HOME}/quotas",)),
     Source("traffic", "Recorded API traffic", "projects and sessions; text that the server holds"),
     Source("bedrock_logs", "Bedrock invocation logs", "bodies that were too large to log inline"),
     Source("otel", "OpenTelemetry", "content, unless the emitter records it"),

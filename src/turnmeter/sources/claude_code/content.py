@@ -2,9 +2,9 @@
 
 from typing import Final
 
-from msgspec import DecodeError, Raw
+from msgspec import Raw
 
-from turnmeter.dialects.blocks import content_block
+from turnmeter.dialects.blocks import content_block, list_in
 from turnmeter.model import Block, Kind, Trait
 from turnmeter.sources.builder import ThreadBuilder
 from turnmeter.sources.claude_code.lines import PARTS, TOOL, Attachment, Line, Part, Shape
@@ -78,23 +78,16 @@ def _add_text(builder: ThreadBuilder, line: Line, text: Raw | str, injected: boo
 
 
 def _add_result(builder: ThreadBuilder, result: Part) -> None:
-    failed = bool(result.is_error)
-    for part in _parts_of(result.content):
+    failed, parts = bool(result.is_error), list_in(result.content, PARTS)
+    if parts is None:
+        builder.add_tool_result(result.tool_use_id, result.content, failed)
+    for part in parts or ():
         if part.type == "text":
             builder.add_tool_result(result.tool_use_id, part.text, failed)
         elif part.type == "tool_reference":  # the server swaps in a definition that the log does not hold
             builder.add_unseen(Kind.TOOL_DEFINITION, part.tool_name)
         else:
             _add_media(builder, part, result.tool_use_id)
-
-
-def _parts_of(content: Raw) -> list[Part]:
-    if memoryview(content)[:1] == b"[":
-        try:
-            return PARTS.decode(content)
-        except (DecodeError, UnicodeError):
-            pass  # a tool's own JSON, then; it is sized as text
-    return [Part("text", content)]
 
 
 def _add_media(builder: ThreadBuilder, part: Part, tool_call_id: str) -> None:

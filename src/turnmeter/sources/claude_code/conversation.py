@@ -71,7 +71,8 @@ class Conversation:
         time = line.timestamp.timestamp() if line.timestamp else None
         identity, prompt = message.id or line.request_id or line.uuid or "", usage.prompt
         index, known_prompt = self._replies.get(identity, (-1, 0))
-        if index >= 0 and not self._continues(calls[index], known_prompt, line, usage):
+        is_plain = index < 0 or (prompt == known_prompt and not self._reused_ids)
+        if not is_plain and not self._continues(calls[index], known_prompt, line, usage):
             self._reused_ids.add(identity)
             index = -1
         if index < 0:
@@ -122,21 +123,27 @@ class Conversation:
             call.miss_reason, call.missed_tokens = miss.type, miss.cache_missed_input_tokens
         # Copies keep a line's uuid even where they lose both ids.
         own_line, prompt = line.uuid or f"{time or line.session_id}/{len(self.builder.calls)}", usage.prompt
-        call.keys = tuple([call_key(name, prompt) for name in (message_id, request_id, own_line) if name])
-        call.seeks = call.keys[:1]
-        if not request_id and 0 < len(message_id) < _SHORTEST_REAL_ID:
-            call.keys = (call_key(f"{message_id}{time}", prompt), *call.keys[1:])
-            call.seeks = call.keys
-        for number, part in enumerate(calls[:-1]):
+        is_doubtful = not request_id and 0 < len(message_id) < _SHORTEST_REAL_ID
+        keys = call_key(own_line, prompt), _session_key(line, call.cache_read, prompt)
+        ids: tuple[int, ...] = (call_key(request_id, prompt),) if request_id else ()
+        if message_id:
+            ids = call_key(f"{message_id}{time}" if is_doubtful else message_id, prompt), *ids
+        call.keys = ids + keys
+        call.seeks = call.keys[: 1 + is_doubtful]
+        for number in range(len(calls) - 1):
+            part = calls[number]
             part.keys = part.seeks = (call_key(f"{message_id or own_line}/{number}", part.prompt),)
-        call.keys += (_session_key(line, call),)
         return calls
 
     def _setup_of(self, line: Line, model: str, message_id: str, usage: Usage) -> Setup:
-        key = (model, line.version, line.git_branch, line.effort, usage.speed, usage.service_tier)
-        setup = self._setups.get(key := (*key, usage.inference_geo, message_id[4:9] in ("bdrk_", "vrtx_")))
+        platform, modifiers = (
+            _PLATFORMS.get(message_id[:9], ""),
+            (usage.speed, usage.service_tier, usage.inference_geo),
+        )
+        setup = self._setups.get(
+            key := (model, platform, line.version, line.git_branch, line.effort, modifiers)
+        )
         if setup is None:
-            platform = _PLATFORMS.get(message_id[:9], "")
             effort = str(line.effort or "")
             setup = Setup(model, "anthropic", platform, line.version or "", line.git_branch or "", effort)
             setup = self._setups[key] = with_modifiers(setup, usage)
@@ -150,7 +157,7 @@ class Conversation:
         if before == len(builder.history):
             return
         block = builder.history[-1]
-        if block.kind is Kind.PROMPT and line.parent_uuid:
+        if not block.tool and block.kind is Kind.PROMPT and line.parent_uuid:
             # A second prompt under the same parent replaces the first and all that followed it.
             builder.rewind(self._prompts.get(line.parent_uuid, before), before)
             self._prompts[line.parent_uuid] = before
@@ -181,7 +188,7 @@ class Conversation:
         if line.subtype == "compact_boundary":
             facts = line.compact_metadata
             seconds = facts.duration_ms / 1000 if facts and facts.duration_ms else None
-            self.builder.compact(facts.trigger if facts else "", facts and facts.pre_tokens, seconds)
+            self.builder.compact(facts.trigger if facts else "", facts.pre_tokens if facts else None, seconds)
             self.builder.add_unseen(Kind.HISTORY)
         elif line.subtype == "api_error":
             status = _STATUS.search(line.error)
@@ -201,14 +208,14 @@ class Conversation:
             call.time = line.timestamp.timestamp() if line.timestamp else None
             call.purpose = purpose
             call.keys = call.seeks = (call_key(identity or f"{line.uuid}{line.timestamp}", call.prompt),)
-            call.keys += (_session_key(line, call),) if call.prompt else ()
+            call.keys += (_session_key(line, call.cache_read, call.prompt),) if call.prompt else ()
             self.builder.add_call(call)
         return calls[-1]
 
 
-def _session_key(line: Line, call: Call) -> int:
+def _session_key(line: Line, read: int, prompt: int) -> int:
     """Telemetry and trajectories may know a call only by its session and counts."""
-    return call_key(f"{line.session_id}:{call.cache_read}", call.prompt)
+    return call_key(f"{line.session_id}:{read}", prompt)
 
 
 def _first_word(text: Raw) -> str:

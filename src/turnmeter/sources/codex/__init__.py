@@ -178,7 +178,9 @@ class _Rollout:
         seconds = time - self._asked_at if time and self._asked_at else None
         if last and last.purpose and last.start and time:
             seconds = time - last.start
-        builder.compact("", last and last.prompt, seconds if seconds and seconds > _REPLAY_SECONDS else None)
+        builder.compact(
+            "", last.prompt if last else None, seconds if seconds and seconds > _REPLAY_SECONDS else None
+        )
         flags, kept_from = builder.next_flags, len(builder.history)
         for item in compacted.replacement_history or ():
             self._add_item(item)

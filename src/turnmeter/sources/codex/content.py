@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, Final
 
-from msgspec import DecodeError, Raw, json
+from msgspec import Raw, json
 
-from turnmeter.dialects.blocks import content_block
+from turnmeter.dialects.blocks import content_block, list_in
 from turnmeter.dialects.targets import describe_call
 from turnmeter.model import Block, Kind, Trait
 from turnmeter.sources.builder import ThreadBuilder
@@ -78,11 +78,7 @@ def _add_tool_call(builder: ThreadBuilder, item: Payload) -> None:
 
 
 def _add_output(builder: ThreadBuilder, item: Payload) -> None:
-    try:
-        parts = PARTS.decode(item.output) if memoryview(item.output)[:1] == b"[" else [Part(item.output)]
-    except (DecodeError, UnicodeError):
-        parts = [Part(item.output)]
-    for part in parts:
+    for part in list_in(item.output, PARTS) or [Part(item.output)]:
         if part.image_url:
             builder.add_image(part.image_url, part.detail or "", item.call_id or "")
         else:
