@@ -168,6 +168,7 @@ def test_undo_removes_a_file_that_apply_made(turnmeter, settings):
     ("content", "cause"),
     [
         (b'{\n// mine\n"a": 1}', "no comments (line 2)"),
+        (b'{"a": 1,}', "comma"),
         (b"[]", "not a JSON object"),
         ("{}".encode("utf-16"), "UTF-8"),
     ],

@@ -84,10 +84,15 @@ def test_after_a_compaction_the_context_is_unknown(home, line):
 def test_the_client_knows_the_cache_and_the_model_better(home, status):
     path = long_session(home, 60_000)
     cache = {"warm": True, "ttl": "1h", "expires_at": T0 + 2000}
-    assert status(path, 1000, prompt_cache=cache)["cache_seconds_left"] == 1000
+    assert status(path, 1000, prompt_cache=cache, model={"id": "claude-opus-5"})["cache_seconds_left"] == 1000
     assert status(path, 60, model={"id": "claude-opus-5[1m]"})["cache_seconds_left"] == 250
     switched = status(path, 60, model={"id": "claude-sonnet-4-6"})
     assert (switched["cache_seconds_left"], switched["cold_usd"]) == (0, approx(60_000 * 3.75e-6))
+
+
+def test_a_gateway_that_serves_another_model_does_not_make_the_cache_cold(home, status):
+    figures = status(long_session(home, 60_000), 60, model={"id": "claude-sonnet-4-6"}, fast_mode=True)
+    assert (figures["cache_seconds_left"], figures["cold_usd"]) == (250, approx(0.375))
 
 
 def eventful():

@@ -1,3 +1,4 @@
+from math import inf
 from typing import Any, Final
 
 import click
@@ -67,11 +68,12 @@ def command(
 
 
 def _add_applied(result: dict[str, Any], books: Books, scope: Scope) -> None:
-    """A change that the user has since overwritten ended at an unknown time, so it is not judged."""
     changes = [change for change in recorded_changes() if change.key != STATUS_LINE]
     standing = [change for change in changes if is_in_force(change)]
+    # One that was overwritten ended at an unknown time. It is not judged, but it bounds the time before.
     known = [
-        Applied(x.agent, x.title, x.applied_at, x.undone_at) for x in changes if x.undone_at or x in standing
+        Applied(x.agent, x.title, x.applied_at, None if x in standing else x.undone_at or inf)
+        for x in changes
     ]
     result["applied"] = effects(books, scope, known)
     times = {(change.agent, change.title): change.applied_at for change in standing}

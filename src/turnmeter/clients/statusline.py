@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 from time import gmtime, strftime
-from typing import Annotated, Any, Final, TypeVar
+from typing import Annotated, Any, Final, NamedTuple, TypeVar
 
 from msgspec import Meta, Struct, ValidationError, convert, json
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from turnmeter.analysis.outlook import Position, outlook
 from turnmeter.clients.watch import load_watch
 from turnmeter.model import Count, Setup, dollars
 from turnmeter.rules.caching import HOUR, MINUTE
-from turnmeter.rules.models import claude_version, plain_name
+from turnmeter.rules.models import plain_name
 from turnmeter.rules.prices import Prices
 from turnmeter.settings import private_folder
 from turnmeter.sources.quotas import Reading, Window
@@ -21,6 +21,11 @@ T = TypeVar("T")
 
 READING_SECONDS: Final = 0.12  # Claude Code refreshes at most every 0.3 s, and ends a run that is still going
 _LIFETIMES: Final = {"5m": 5 * MINUTE, "1h": HOUR}
+
+
+class _Choice(NamedTuple):
+    model: str
+    is_fast: bool
 
 
 class _Model(Struct):
@@ -53,10 +58,17 @@ def status_of(sent: dict[str, Any], prices: Prices, now: float) -> dict[str, Any
     if windows and (quotas := json.encode(windows)) != watch.quotas:
         watch.quotas, changed = quotas, True
         _keep(Reading(now, windows))
+    model = _field(sent, "model", _Model)
+    choice = _Choice(model.id if model else "", bool(_field(sent, "fast_mode", bool)))
+    position = _as_sent(watch.position, sent, choice)
+    if position and watch.position:
+        if watch.call_id != position.call_id:
+            watch.call_id, watch.choice, changed = position.call_id, choice, True
+        position = _switched(position, _Choice(*watch.choice), choice)
     if changed:
         watch.save()
     cost, is_partial = watch.cost, watch.has_unpriced or bool(watch.unread_share)
-    return outlook(_as_sent(watch.position, sent), prices, now) | {
+    return outlook(position, prices, now) | {
         "session_usd": None if cost is None or (is_partial and not cost) else dollars(cost),
         "has_unpriced_tokens": watch.has_unpriced,
         "unread_share": watch.unread_share,
@@ -72,31 +84,30 @@ def _field(sent: dict[str, Any], name: str, shape: type[T]) -> T | None:
         return None
 
 
-def _as_sent(position: Position | None, sent: dict[str, Any]) -> Position | None:
+def _as_sent(position: Position | None, sent: dict[str, Any], choice: _Choice) -> Position | None:
     """What the client says beats the transcript, which is written a little later and may not be read yet."""
-    model = _field(sent, "model", _Model)
     window = _field(sent, "context_window", _ContextWindow)
-    cache = _field(sent, "prompt_cache", _PromptCache)
-    speed = {True: "fast", False: "", None: None}[_field(sent, "fast_mode", bool)]
     if usage := window and window.current_usage:
         cached = usage.cache_read_input_tokens + usage.cache_creation_input_tokens
         context = cached + usage.input_tokens + usage.output_tokens
         if position is None:
-            setup = Setup(model.id if model else "", "anthropic", speed=speed or "")
+            setup = Setup(choice.model, "anthropic", speed="fast" * choice.is_fast)
             position = Position(setup, context, cached, 5 * MINUTE, None, None)
         elif context and position.context:
             position = replace(position, context=context, cached=cached)
-    if position is None:
-        return None
-    if cache:
+    if position and (cache := _field(sent, "prompt_cache", _PromptCache)):
         expires_at = (cache.expires_at or position.expires_at) if cache.warm else 0
         lifetime = _LIFETIMES.get(cache.ttl or "", position.lifetime)
         position = replace(position, expires_at=expires_at, lifetime=lifetime)
-    setup = position.setup if speed is None else replace(position.setup, speed=speed)
-    if model and claude_version(model.id) and plain_name(model.id) != plain_name(setup.model):
-        setup = replace(setup, model=model.id)
-    # Another model, or another speed, has a cache of its own.
-    return position if setup == position.setup else replace(position, setup=setup, expires_at=0)
+    return position
+
+
+def _switched(position: Position, before: _Choice, choice: _Choice) -> Position:
+    """Another model or speed has a cache of its own. The log cannot tell: a gateway may rename a model."""
+    if (plain_name(before.model), before.is_fast) == (plain_name(choice.model), choice.is_fast):
+        return position
+    setup = replace(position.setup, model=choice.model or position.setup.model, speed="fast" * choice.is_fast)
+    return replace(position, setup=setup, expires_at=0)
 
 
 def _keep(reading: Reading) -> None:

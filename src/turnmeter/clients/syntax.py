@@ -41,6 +41,8 @@ class Json:
             document = json.loads(text if text.strip() else "{}")
         except json.JSONDecodeError as error:
             cause = "JSON allows no comments" if text.startswith(_COMMENT, error.pos) else error.msg
+            if text.startswith(("}", "]"), error.pos) and text[: error.pos].rstrip().endswith(","):
+                cause = "JSON allows no comma before a closing bracket"
             raise ValueError(f"{cause} (line {error.lineno})") from None
         if not isinstance(document, dict):
             raise ValueError("it is not a JSON object")

@@ -51,6 +51,8 @@ class Watch(Struct):
     files: dict[bytes, _File] = {}
     neighbours: dict[bytes, bool] = {}  # whether each subagent's file beside the transcript is this session's
     quotas: bytes = b""  # the last reading that was kept
+    call_id: str | None = None  # of the latest call, with the model and speed that were chosen just after it
+    choice: tuple[str, bool] = ("", False)
     unread_share: float = 0
 
     @property
@@ -95,7 +97,7 @@ class Watch(Struct):
         with suppress(OSError):
             for entry in os.scandir(folder):
                 if entry.name.startswith(b"agent-") and entry.name not in self.neighbours and entry.is_file():
-                    with open(entry, "rb") as stream:
+                    with suppress(OSError), open(entry, "rb") as stream:
                         if found := _SESSION_ID.search(stream.read(_HEAD_BYTES)):
                             self.neighbours[entry.name] = found[1] + b".jsonl" == name
         return [os.path.join(folder, name) for name, is_own in self.neighbours.items() if is_own]

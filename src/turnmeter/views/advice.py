@@ -38,9 +38,9 @@ def _entry(number: int, advice: Row) -> Iterator[str]:
     saving = f"{text.money(advice['saving_usd'])} ({text.percent(advice['saving_share'])})"
     yield text.paragraph(f"{advice['change']} [{advice['agent']}]: {saving}", f"{number}. ", bold=True)
     price = [
-        f"{advice['compactions']:,} compactions and {text.duration(advice['seconds_waited'])} of waiting"
+        f"{_times(advice['compactions'], 'compaction')} and {text.duration(advice['seconds_waited'])} of waiting"
         * (advice["compactions"] > 0),
-        f"{advice['restarts']:,} fresh starts" * (advice["restarts"] > 0),
+        _times(advice["restarts"], "fresh start") * (advice["restarts"] > 0),
         f"{text.count(advice['tokens_lost'])} tokens of context" * (advice["tokens_lost"] > 0),
     ]
     lines = [f"Price: {'; '.join(filter(None, price))}."] if any(price) else []
@@ -54,6 +54,10 @@ def _entry(number: int, advice: Row) -> Iterator[str]:
         )
     else:
         yield from (text.paragraph(line, "   ", fg="green") for line in advice["how"])
+
+
+def _times(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _effect(effect: Row) -> Iterator[str]:

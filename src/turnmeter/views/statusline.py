@@ -17,10 +17,10 @@ def _parts(status: dict[str, Any], agent: str) -> Iterator[str]:
     """The most pressing first, since a narrow terminal cuts the end."""
     context = status["context"]
     yield f"{text.BLANK if context is None else text.count(context)} context"
-    if context is not None:
-        yield from _next_call(status)
     if hint := status["hint"]:
         yield text.style(_hint(hint, agent), fg="yellow", bold=True)
+    if context is not None:
+        yield from _next_call(status)
     yield _session(status)
     for name, used in status.get("quotas", {}).items():
         yield f"{text.safe(_LIMITS.get(name, name.replace('_', ' ')))} {text.percent(used / 100)}"
