@@ -39,6 +39,7 @@ class Api(ABC):
     def __init__(self, setup: Setup, rules: CacheRules, policy: Policy) -> None:
         self.setup, self.rules, self.policy = setup, rules, policy
         self.lifetime = policy.ttl or rules.lifetime
+        self.caches_history = policy.cache in (None, "all")
         self.compacts = bool(policy.compact_at) and rules.compacts_on_server
         self.clears = False  # whether the server clears results and images, in place of the client
 
@@ -72,6 +73,15 @@ class Api(ABC):
 
     def prompt_of(self, preamble: Json) -> Prompt:
         return type(self).read_request(json.decode(json.encode(preamble, enc_hook=repr), type=Body), {})
+
+    def removable(self, entries: list[Entry]) -> list[int]:
+        """The entries that the policy may yet edit. A marker before the first keeps all up to it cached."""
+        clears, prunes = self.policy.clear_at, self.policy.keep_images is not None
+        return [
+            at
+            for at, entry in enumerate(entries)
+            if (clears and entry.is_clearable) or (prunes and entry.has_image)
+        ]
 
     def is_deferred(self, tool: Tool) -> bool:
         return (tool.is_function or tool.is_mcp) and is_named(tool, self.policy.defer_tools)

@@ -34,6 +34,14 @@ class Entry(Struct):
     def is_read(self) -> bool:
         return not (self.call and self.call.by_program)
 
+    @property
+    def is_clearable(self) -> bool:
+        return bool(self.call) and self.is_read and not self.cleared
+
+    @property
+    def has_image(self) -> bool:
+        return any(part.image for part in self.parts)
+
 
 class History:
     """Its size is the provider's last count, plus an estimate of what has changed since."""
@@ -90,7 +98,7 @@ class History:
 
     def clear_results(self, keep: int, at_least: int, placeholder: Part) -> None:
         """Empties all results but the last `keep`, and never one that the model has yet to read."""
-        held = [at for at, x in enumerate(self.entries) if x.call and x.is_read and not x.cleared]
+        held = [at for at, x in enumerate(self.entries) if x.is_clearable]
         old = [self.entries[at] for at in held[: max(0, len(held) - keep)] if at < self.seen]
         saved = sum(self._tokens(entry.parts) - self._tokens([placeholder]) for entry in old)
         if saved >= max(1, at_least):

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
-from itertools import groupby
-from typing import Any, Final
+from itertools import accumulate, groupby
+from typing import Any, Final, NamedTuple
 
 from turnmeter.dialects import anthropic
 from turnmeter.dialects.wire import Json
@@ -34,6 +34,13 @@ _KINDS: Final = {"tool_use": Kind.TOOL_CALL, "tool_result": Kind.TOOL_RESULT}
 THINKING: Final = ("thinking", "redacted_thinking")
 
 
+class _Marks(NamedTuple):
+    """Counts of blocks."""
+
+    settled: int = 0  # before the oldest that the policy may edit
+    end: int = 0
+
+
 class Messages(Api):
     spelling = "anthropic"
     owned = ("messages", "cache_control", "thread", "compaction")
@@ -51,7 +58,8 @@ class Messages(Api):
         long = {"ttl": name_seconds(self.lifetime)} if self.lifetime != rules.lifetime else {}
         self._marker = {"type": "ephemeral", **long}
         self._container: Json = {}
-        self._marked = self._last_marked = 0  # blocks up to the last marker: as built, and as last answered
+        self._marks = self._last_marks = _Marks()  # as last built, and as last answered
+        self._cleared_uses = 0
 
     def create(self, client: Any) -> Callable[..., Any]:
         create: Callable[..., Any] = client.beta.messages.create
@@ -84,7 +92,7 @@ class Messages(Api):
         request: Json = preamble | {"messages": messages}
         if self.policy.cache != "none":
             self._mark_preamble(request)
-        if self.policy.cache in (None, "all"):
+        if self.caches_history:
             self._mark_history(messages, entries)
         expires = self._container and datetime.fromisoformat(self._container["expires_at"]).timestamp()
         if expires and (not entries[-1].is_read or recorder.now() < expires):
@@ -119,7 +127,9 @@ class Messages(Api):
         prompt = (usage.get("input_tokens") or 0) + cached if passes or after_tools < 0 else 0
         text = "".join(x["text"] for x in blocks[after_tools + 1 :] if x["type"] == "text")
         self._container = reply.get("container") or self._container
-        self._last_marked = 0 if summaries else self._marked
+        self._last_marks = _Marks() if summaries else self._marks
+        applied = () if summaries else (reply.get("context_management") or {}).get("applied_edits") or ()
+        self._cleared_uses = sum(edit.get("cleared_tool_uses") or 0 for edit in applied)
         output = usage.get("output_tokens") or 0
         return Reply(blocks, calls, text, stop, prompt or None, output, cached, bool(summaries))
 
@@ -151,7 +161,7 @@ class Messages(Api):
             request[section] = blocks
 
     def _mark_history(self, messages: list[Any], entries: list[Entry]) -> None:
-        """At the end, and where the last request ended too if the first marker cannot look back so far."""
+        """At the end, before what may be edited next, and on the last entry if those cannot reach it."""
         unread = {entry.call.id for entry in entries if entry.call and not entry.is_read}
         blocks = [block for message in messages for block in message["content"]]
         markable = [
@@ -159,13 +169,34 @@ class Messages(Api):
             for count, block in enumerate(blocks, 1)
             if block["type"] not in THINKING and (block.get("id") or block.get("tool_use_id")) not in unread
         ]
-        self._marked = markable[-1]
-        positions = positions_of(self.rules, (Block(_KINDS.get(x["type"], Kind.TEXT), 0) for x in blocks))
-        earlier = {self._last_marked} & set(markable) - set(
-            within_reach(self.rules, positions, markable[-1:])
+        starts = list(accumulate((1 if x.call else len(x.parts) for x in entries), initial=0))
+        settled, next_settled = (
+            max((count for count in markable if count <= starts[at]), default=0) if at else 0
+            for at in self._oldest_removable(entries)
         )
-        for count in (*earlier, self._marked):
+        self._marks, last = _Marks(settled, markable[-1]), self._last_marks
+        was_edited = not self.clears and 0 < last.settled < settled
+        positions = positions_of(self.rules, (Block(_KINDS.get(x["type"], Kind.TEXT), 0) for x in blocks))
+        earlier = {last.settled if was_edited else last.end} - {
+            *within_reach(self.rules, positions, self._marks)
+        }
+        wanted = [x for x in dict.fromkeys((*self._marks, *earlier, next_settled)) if x in markable]
+        for count in wanted[: self.rules.most_markers - 1]:
             blocks[count - 1]["cache_control"] = self._marker
+
+    def _oldest_removable(self, entries: list[Entry]) -> tuple[int, int]:
+        """Now, and after the server has cleared, which it may do in any request. Zero stands for none."""
+        if not self.clears:
+            return next(iter(self.removable(entries)), 0), 0
+        edit = next(self._clearing(entries), None)
+        if edit is None:
+            return 0, 0
+        held = [
+            at
+            for at, entry in enumerate(entries)
+            if entry.call and entry.is_read and entry.call.name not in edit.get("exclude_tools", ())
+        ][self._cleared_uses :]
+        return (held[0], held[-max(1, edit["keep"]["value"]) :][0]) if held else (0, 0)
 
     def _clearing(self, entries: list[Entry]) -> Iterator[Json]:
         policy = self.policy
@@ -178,7 +209,7 @@ class Messages(Api):
                 **least,
             }
         elif self.clears and policy.keep_images is not None:
-            results = [(x.call.name, any(part.image for part in x.parts)) for x in entries if x.call]
+            results = [(x.call.name, x.has_image) for x in entries if x.call]
             textual = {name for name, _ in results} - {name for name, has_image in results if has_image}
             keep = max(1, policy.keep_images)
             yield {"type": _CLEAR, "trigger": _uses(keep + policy.prune_every - 1), "keep": _uses(keep)} | (

@@ -29,6 +29,7 @@ class Responses(Api):
     spelling = "responses"
     owned = ("input", "instructions", "previous_response_id", "conversation")
     read_request = openai_responses.request
+    _marked: Sequence[int] = ()  # entries
 
     def create(self, client: Any) -> Callable[..., Any]:
         create: Callable[..., Any] = client.responses.create
@@ -61,12 +62,20 @@ class Responses(Api):
             options["ttl"] = name_seconds(self.lifetime)
         # `instructions` cannot carry a marker, and a developer message can.
         if system and self.rules.reports_writes and policy.cache != "none":
-            system = [*system[:-1], system[-1] | {"prompt_cache_breakpoint": {"mode": "explicit"}}]
+            system = _marked(system)
         request["input"] = [{"role": "developer", "content": system}] if system else []
         return request | ({"prompt_cache_options": options} if options else {})
 
     def request(self, preamble: Json, entries: list[Entry], has_notes: bool) -> Json:
-        return preamble | {"input": preamble["input"] + [x for entry in entries for x in _items(entry)]}
+        """The server marks the end by itself. Ours stand before what may be edited next, and was last."""
+        oldest = self.removable(entries) if self.rules.reports_writes and self.caches_history else []
+        before = entries[: oldest[0]] if oldest else []
+        markable = [
+            at for at, x in enumerate(before) if x.kind != "reply" and not (x.call and x.call.toolset)
+        ]
+        self._marked = [*(at for at in self._marked if at in markable[:-1]), *markable[-1:]][-2:]
+        items = [item for at, entry in enumerate(entries) for item in _items(entry, at in self._marked)]
+        return preamble | {"input": preamble["input"] + items}
 
     def read(self, reply: Json) -> Reply:
         summaries = [at for at, item in enumerate(reply["output"]) if item["type"] == "compaction"]
@@ -121,17 +130,18 @@ def _call(item: Json) -> ToolCall:
     return ToolCall(item["call_id"], item["name"], given, type=item["type"])
 
 
-def _items(entry: Entry) -> Iterator[Json]:
-    blocks = [part.block for part in entry.parts]
+def _marked(blocks: list[Json]) -> list[Json]:
+    return [*blocks[:-1], blocks[-1] | {"prompt_cache_breakpoint": {"mode": "explicit"}}]
+
+
+def _items(entry: Entry, is_marked: bool) -> Iterator[Json]:
+    blocks = [{"type": "input_text", "text": "Error:"}] * entry.failed + [part.block for part in entry.parts]
+    blocks = _marked(blocks) if is_marked else blocks
     if entry.kind == "reply":
         yield from blocks
     elif not entry.call:
         yield {"role": "user", "content": blocks}
     else:
-        output: object = blocks
-        if entry.call.toolset:
-            image = next((part.block for part in entry.parts if part.image), {"image_url": _PIXEL})
-            output = image | {"type": "computer_screenshot"}
-        elif len(blocks) == 1 and "text" in blocks[0]:
-            output = "Error: " * entry.failed + blocks[0]["text"]
+        image = next((part.block for part in entry.parts if part.image), {"image_url": _PIXEL})
+        output = image | {"type": "computer_screenshot"} if entry.call.toolset else blocks
         yield {"type": f"{entry.call.type}_output", "call_id": entry.call.id, "output": output}
