@@ -4,16 +4,16 @@
 export const FAMILIES = [
   { name: "tool results", color: "#77aadd", kinds: ["tool result"] },
   { name: "tool calls", color: "#99ddff", kinds: ["tool call"] },
-  { name: "tool definitions", color: "#bbcc33", kinds: ["tool definition"] },
+  { name: "tool definitions", color: "#eedd88", kinds: ["tool definition"] },
   {
     name: "system and instructions",
-    color: "#eedd88",
+    color: "#bbcc33",
     kinds: ["base prompt", "system prompt", "instructions"],
   },
   { name: "prompts and reminders", color: "#ffaabb", kinds: ["user prompt", "reminder"] },
   { name: "answers and thinking", color: "#44bb99", kinds: ["assistant text", "thinking"] },
-  { name: "images and documents", color: "#aaaa00", kinds: ["image", "document"] },
-  { name: "output and fees", color: "#ee8866", kinds: ["output", "side call", "fee"] },
+  { name: "images and documents", color: "#ee8866", kinds: ["image", "document"] },
+  { name: "output and fees", color: "#aaaa00", kinds: ["output", "side call", "fee"] },
   { name: "history and other", color: "#c4c4c4", kinds: [] },
 ];
 

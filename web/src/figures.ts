@@ -60,7 +60,6 @@ export interface SessionRow extends Pick<Totals, "calls" | "cost_usd" | "cache_h
   started: string | null;
 }
 
-/** `parts` lays the prompt out in order: read from the cache, written to it, then uncached. */
 export type Step = [
   time: string | null,
   stretch: number,
@@ -68,7 +67,6 @@ export type Step = [
   read: number,
   output: number,
   cost: Figure,
-  parts: [tokens: number, dollars: number][],
 ];
 
 export interface Mark {
@@ -225,11 +223,11 @@ export interface Replay extends Replayed, Noted {
   flags?: string;
 }
 
-export interface Curve extends Replay {
+export interface Curve {
   setting: string;
   about: string;
   with: Record<string, string>;
-  sweep: (Replayed & Record<string, unknown>)[];
+  sweep: (Replayed & { value: string })[];
 }
 
 export interface Sections {
@@ -240,7 +238,7 @@ export interface Sections {
   cache: Cache;
   screens: Screens;
   tasks: Tasks;
-  curves: Noted & { curves: Curve[] };
+  curves: Replay & { curves: Curve[] };
   whatif: Replay;
   [session: `session/${string}`]: Noted & { threads: Thread[] };
 }

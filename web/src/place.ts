@@ -17,14 +17,17 @@ export const only = (place: Place, names: string[]): Place =>
 export const linkTo = (view: string, choices: Place = {}) =>
   `#${query({ view, ...only(here(), FILTERS), ...choices })}`;
 
+/** A link within this view. */
+export const linkWith = (changes: Place) => `#${query({ ...here(), ...changes })}`;
+
 /** A step that Back undoes. */
 export function go(changes: Place) {
-  location.hash = query({ ...here(), ...changes });
+  location.hash = linkWith(changes);
 }
 
 /** A change too small for the history, such as a typed letter. */
 export function adjust(changes: Place) {
-  location.replace(`#${query({ ...here(), ...changes })}`);
+  location.replace(linkWith(changes));
 }
 
 export function usePlace(): Place {

@@ -1,43 +1,39 @@
-"""A thread's context as layers: where each block lies in every prompt, and what each part of a prompt cost."""
+"""A thread's context as layers: where each block lies in every prompt, and what happened between the calls."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from turnmeter.analysis.attribution import Attribution, Charge, segments
+from turnmeter.analysis.attribution import Attribution, Charge
 from turnmeter.analysis.causes import REASONS
-from turnmeter.analysis.misses import diagnose
+from turnmeter.analysis.misses import Miss
 from turnmeter.analysis.selection import Scope
 from turnmeter.analysis.session import IDLE_SECONDS
 from turnmeter.model import Thread, dollars
 
 
-def layers_of(thread: Thread, attribution: Attribution, scope: Scope) -> dict[str, Any]:
+def layers_of(thread: Thread, attribution: Attribution, misses: list[Miss], scope: Scope) -> dict[str, Any]:
     """Layers and steps are lists, since there are many: web/src/figures.ts names the places."""
     layout, charges = attribution.layout, attribution.charges
     steps, marks = [], list[dict[str, Any]]()
-    misses = {miss.call: miss for miss in diagnose(thread, scope)}
+    missed = {miss.call: miss for miss in misses}
     previous = -1
     for number, stretch in enumerate(layout.stretches):
         for index, _ in stretch.steps:
             call, rates = thread.calls[index], attribution.rates[index]
             if rates:
                 found = list(_events(thread, previous, index))
-                if miss := misses.get(index):
+                if miss := missed.get(index):
                     cost = None if miss.unpriced else dollars(miss.cost)
                     about = f"{REASONS[miss.reason].summary} ({miss.detail})"
                     found.append({"mark": "miss", "about": about, "tokens": miss.tokens, "cost_usd": cost})
                 marks += [{"step": len(steps)} | mark for mark in found]
-                parts = [
-                    (tokens, dollars(tokens * rate)) for _, tokens, rate in segments(call, rates) if tokens
-                ]
                 cost = None if rates.unpriced_tokens(call) else dollars(rates.cost(call))
                 time = scope.selection.stamp(call.time)
-                steps.append((time, number, call.prompt, call.cache_read, call.output, cost, parts))
+                steps.append((time, number, call.prompt, call.cache_read, call.output, cost))
             previous = index
     return {
         "thread": thread.id,
         "subagent": thread.subagent,
-        "started": thread.started,
         "cost_usd": dollars(sum(charge.cost for charge in charges)),
         "unpriced_tokens": sum(charge.unpriced_tokens for charge in charges),
         "layers": [_layer(charge) for charge in charges[: len(layout.blocks)]],

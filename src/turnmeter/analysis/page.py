@@ -1,29 +1,33 @@
 """Every figure on the page, in sections. The live page asks for one at a time, and a file holds them all."""
 
-from collections.abc import Iterable, Iterator, Mapping, Set
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Set
+from datetime import date
 from functools import cached_property, partial
+from itertools import accumulate
 from typing import Any, Final, TypeAlias
 
-from msgspec import Raw, Struct, json, msgpack
+from msgspec import Raw
 from msgspec.structs import replace
 
 from turnmeter.analysis.attempts import runs_in
-from turnmeter.analysis.attribution import attribute
 from turnmeter.analysis.books import Books
-from turnmeter.analysis.cache_report import cache_report
+from turnmeter.analysis.bootstrap import FEWEST_UNITS
+from turnmeter.analysis.cache_report import cache_figures, cache_report
 from turnmeter.analysis.comparison import Side, compare
-from turnmeter.analysis.flame import Frame, content_frames, merged, owned, tree
-from turnmeter.analysis.layers import layers_of
-from turnmeter.analysis.recent import recent_if_long
+from turnmeter.analysis.flame import tree
+from turnmeter.analysis.held import HeldBooks
+from turnmeter.analysis.recent import LONG_HISTORY_CALLS, recent_if_long
 from turnmeter.analysis.replay.advice import advise
 from turnmeter.analysis.replay.curves import curves
 from turnmeter.analysis.replay.whatif import whatif
 from turnmeter.analysis.report import UNKNOWN, Report, priced_tallies, report_of
 from turnmeter.analysis.screens import screens
 from turnmeter.analysis.selection import Scope
+from turnmeter.analysis.survey import Survey
 from turnmeter.analysis.tasks import figures_of, grouped, notes_on
 from turnmeter.errors import TurnmeterError
-from turnmeter.model import DOLLAR, Kind, Thread, dollars
+from turnmeter.model import DOLLAR, dollars
 from turnmeter.rules.policy import OPTIONS, Policy
 
 Section: TypeAlias = dict[str, Any]
@@ -35,8 +39,9 @@ MOST_SIDES: Final = 8
 MOST_DAYS: Final = 120  # drawn one by one; more are drawn by week
 CALLS_IN_A_FILE: Final = 6000  # of the sessions that it draws call by call
 CALLS_OF_ONE_SESSION: Final = 12_000  # the dearest is drawn if it has no more than this
+CALLS_REPLAYED: Final = 3000  # by a file, of a long history
 CALLS_NEVER_FOLDED: Final = 6000
-FINEST_SHARE: Final = 1 / 10_000  # of a larger bill; smaller frames are folded
+FINEST_SHARE: Final = 1 / 25_000  # of a larger bill; smaller frames are folded
 
 _SESSION_COLUMNS: Final = (
     "session",
@@ -50,40 +55,26 @@ _SESSION_COLUMNS: Final = (
 )
 
 
-class _Survey(Struct):
-    """All that needs attribution, which is the dear part and so is done once."""
-
-    owned: list[Frame] = []
-    content: list[Frame] = []
-    drawn: list[tuple[str, bool, float, bytes]] = []  # a thread's session, its rank there, and its layers
-
-
-def _survey(scope: Scope, drawn: Set[str], threads: Iterable[Thread]) -> bytes:
-    """Packed, since pickling so many frames would take longer than making them."""
-    owners, content, layers = [], [], []
-    for thread in threads:
-        if any(map(scope.selection.bills, thread.calls)):
-            attribution = attribute(thread, scope)
-            content += (frames := content_frames(attribution.charges))
-            owners.append(owned(thread, frames))
-            if (session := thread.session or UNKNOWN) in drawn:
-                figures = json.encode(layers_of(thread, attribution, scope))
-                layers.append((session, bool(thread.subagent), thread.started or 0, figures))
-    return msgpack.encode(_Survey(owners, merged(content), layers))
-
-
 class Page:
     """`choices` are what the reader has set in a live page: a session, a policy, how to compare."""
 
     def __init__(self, books: Books, scope: Scope, choices: Mapping[str, str] | None = None) -> None:
         self.books, self.scope, self.choices = books, scope, choices or {}
         self._drawn: Set[str] = frozenset()
+        self._thinned: list[str] = []
 
-    def whole(self) -> Iterator[tuple[str, Section]]:
-        """What a file holds."""
+    def whole(self) -> dict[str, Section]:
+        """What a file holds. Of a long history it replays only the latest sessions, to be quick."""
         self._drawn = self._sessions_worth_drawing()
-        yield from ((name, getattr(self, name)()) for name in SECTIONS)
-        yield from ((f"session/{name}", self._layers(name)) for name in sorted(self._drawn))
+        survey, latest = self._survey, self._latest_sessions()
+        replayed = latest or self
+        sections = {"advice": replayed.advice(), "curves": replayed.curves()}
+        has_tasks = survey.finish().has_tasks
+        # A task may span sessions, and is never cut.
+        sections["screens"] = (self if has_tasks else replayed).screens()
+        sections["tasks"] = self.tasks() if has_tasks else {"rows": []}
+        sections |= {name: self.section(name) for name in SECTIONS if name not in sections}
+        return sections | {f"session/{name}": self._layers(name) for name in sorted(self._drawn)}
 
     def section(self, name: str) -> Section:
         if name in (*SECTIONS, "whatif"):
@@ -109,14 +100,23 @@ class Page:
         return self._report("session")
 
     @cached_property
-    def _surveyed(self) -> _Survey:
-        whole = _Survey()
-        for packed in self.books.map(partial(_survey, self.scope, self._drawn), self.scope.selection):
-            part = msgpack.decode(packed, type=_Survey)
-            whole.owned += part.owned
-            whole.content += part.content
-            whole.drawn += part.drawn
-        return whole
+    def _survey(self) -> Survey:
+        return Survey(self.books, self.scope, self._drawn)
+
+    def _latest_sessions(self) -> "Page | None":
+        selection, rows = self.scope.selection, self._sessions.rows
+        if selection.since is not None or self._sessions.total["calls"] <= LONG_HISTORY_CALLS:
+            return None
+        rows = sorted(rows, key=lambda row: row["started"] or "", reverse=True)
+        count = max(1, bisect_right(list(accumulate(row["calls"] for row in rows)), CALLS_REPLAYED))
+        names = tuple(row["session"] if row["session"] != UNKNOWN else "" for row in rows[:count])
+        threads = self.books.threads(replace(selection, sessions=names))
+        page = Page(HeldBooks(thread for thread in threads if thread.session in names), self.scope)
+        page._thinned = [
+            f"Thinned: this covers the latest {count:,} of {len(rows):,} sessions."
+            " For more, give --since or use the live page."
+        ]
+        return page
 
     def _sessions_worth_drawing(self) -> set[str]:
         """The dearest, then the latest, then the next dearest for as long as they fit."""
@@ -131,17 +131,18 @@ class Page:
         return chosen
 
     def _layers(self, session: str) -> Section:
-        threads = sorted((x for x in self._surveyed.drawn if x[0] == session), key=lambda x: x[1:3])
-        return {"threads": [Raw(figures) for *_, figures in threads]}
+        return {"threads": [Raw(thread.layers) for thread in sorted(self._survey.finish().drawn[session])]}
 
     def overview(self) -> Section:
         days = self._report("day")
-        period = "day" if len(days.rows) <= MOST_DAYS else "week"
+        dates = [row["day"] for row in days.rows if row["day"] != UNKNOWN]
+        span = (date.fromisoformat(dates[-1]) - date.fromisoformat(dates[0])).days if dates else 0
+        period = "day" if span < MOST_DAYS else "week"
         trend = days if period == "day" else self._report(period)
         spend = self._report(period, "model").rows
         return {
             "period": period,
-            "days": [row["day"] for row in days.rows if row["day"] != UNKNOWN],
+            "days": dates,
             "trend": [row | {"start": row[period]} for row in trend.rows if row[period] != UNKNOWN],
             "spend": [
                 {"start": row[period], "model": row["model"], "cost_usd": row["cost_usd"]}
@@ -160,8 +161,8 @@ class Page:
         floor = round(floor * DOLLAR)
         folded = f"Thinned: frames under ${dollars(floor):,.2f} are folded, and every total stays exact."
         return {
-            "by_session": tree(self._surveyed.owned, floor),
-            "by_content": tree(self._surveyed.content, floor),
+            "by_session": tree(self._survey.finish().owned, floor),
+            "by_content": tree(self._survey.finish().content, floor),
             "thinned": [folded] if floor else [],
             "notes": notes,
         }
@@ -178,13 +179,17 @@ class Page:
         return {"rows": listed, "thinned": thinned, "notes": self._sessions.notes}
 
     def cache(self) -> Section:
-        report = cache_report(self.books, self.scope)
+        # The live page asks for this alone, and need not wait for attribution.
+        if self._drawn:
+            report = cache_figures(self._survey.finish().findings, self.books, self.scope)
+        else:
+            report = cache_report(self.books, self.scope)
         lists = {"misses": report["misses"], "blowups": report["blowups"]}
         thinned = [note for name, rows in lists.items() for note in _cut(name, rows, MOST_ROWS)]
         return report | {name: rows[:MOST_ROWS] for name, rows in lists.items()} | {"thinned": thinned}
 
     def screens(self) -> Section:
-        return screens(self.books, self.scope)
+        return screens(self.books, self.scope) | {"thinned": self._thinned}
 
     def tasks(self) -> Section:
         runs, _, notes = runs_in(self.books, self.scope)
@@ -195,9 +200,10 @@ class Page:
         by = self.choices["by"] if self.choices.get("by") in ways else ways[0]
         rows = [{"side": name} | figures_of(group) for (name,), group in splits[by].items()]
         rows.sort(key=lambda row: -(row["cost_usd"] or 0))
-        names = sorted(
-            (row["side"] for row in rows[:MOST_SIDES]), key=lambda x: (x != self.choices.get("base"), x)
-        )
+        # The first side is the one that the others are set against.
+        base = self.choices.get("base")
+        ranks = [(x["side"] != base, x["attempts"] < FEWEST_UNITS, x["side"]) for x in rows[:MOST_SIDES]]
+        names = [name for *_, name in sorted(ranks)]
         sides = [Side(name, splits[by][name,], self.books) for name in names]
         return {
             "by": by,
@@ -209,29 +215,22 @@ class Page:
             "notes": [*notes, *notes_on(runs)],
         }
 
-    @cached_property
-    def _recent(self) -> "Page":
-        scope = recent_if_long(self.books, self.scope)
-        return self if scope is self.scope else Page(self.books, scope)
-
-    def _narrowing(self) -> Section:
-        since = self._recent.scope.selection.stamp(self._recent.scope.selection.since) or ""
-        note = f"Thinned: the history is long, so this covers the days since {since[:10]}. Set a start to widen it."
-        return {"thinned": [] if self._recent is self else [note]}
-
     def advice(self) -> Section:
-        return advise(self.books, self._recent.scope) | self._narrowing()
+        return self._replayed(advise)
 
     def curves(self) -> Section:
-        recent = self._recent
-        threads = self.books.threads(recent.scope.selection)
-        has_images = any(block.kind is Kind.IMAGE for thread in threads for block in thread.blocks)
-        peak = max((tally.peak for _, tally, _ in recent._priced), default=0)
-        return {"curves": list(curves(self.books, recent.scope, peak, has_images))} | self._narrowing()
+        return self._replayed(curves)
 
     def whatif(self) -> Section:
         policy = Policy.of({name: value for name, value in self.choices.items() if name in OPTIONS and value})
-        return whatif(self.books, self._recent.scope, policy) | {"flags": policy.flags()} | self._narrowing()
+        return self._replayed(partial(whatif, policy=policy)) | {"flags": policy.flags()}
+
+    def _replayed(self, replay: Callable[[Books, Scope], Section]) -> Section:
+        """Over the period that `advise` would choose."""
+        scope, thinned = recent_if_long(self.books, self.scope), self._thinned
+        if scope is not self.scope and (since := scope.selection.stamp(scope.selection.since)):
+            thinned = [*thinned, f"Thinned: this covers the days since {since[:10]}. Set a start for more."]
+        return replay(self.books, scope) | {"thinned": thinned}
 
 
 def _cut(name: str, rows: list[Any], most: int, verb: str = "listed") -> list[str]:

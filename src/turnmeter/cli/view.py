@@ -75,7 +75,7 @@ def _serve(
                 narrowed = replace(whole, selection=_narrowed(whole.selection, asked))
                 return Page(books, narrowed, asked).section(asked.get("section", ""))
 
-        server = PageServer(document(about), answer, port)
+        server = PageServer(document(about, {}), answer, port)
         click.echo(server.address)
         notice("Keep this address to yourself. Press Ctrl+C to stop.")
         if not no_open:  # a browser in the terminal does not return until it is closed

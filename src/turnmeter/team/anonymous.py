@@ -1,6 +1,5 @@
 """Books whose threads have lost their names before any analysis sees them, so that no figure can leak one."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Final, TypeVar
@@ -19,15 +18,6 @@ from turnmeter.team.key import TeamKey
 
 T = TypeVar("T")
 
-# Words that are not the user's. Analyses tell some of them apart, so hiding those would change figures.
-_PROGRAMS: Final = """
-    awk cargo cat cp curl diff docker echo find gh git go grep head ls make mkdir mv nl node npm npx pnpm
-    pytest python python3 rg rm sed sleep tail uv wc yarn
-"""
-_NOTICES: Final = """
-    agent_listing_delta deferred_tools_delta diagnostics environment_context hook_additional_context
-    hook_success instructions queued_command skill_listing task_reminder todo_reminder
-"""
 _PURPOSES: Final = (
     "advisor",
     "cache creation",
@@ -37,13 +27,12 @@ _PURPOSES: Final = (
     "title",
     "tool",
 )
+# Words that are not the user's.
 _COMMON: Final = {
-    "target": frozenset((_PROGRAMS + _NOTICES).split()),
     "purpose": frozenset(_PURPOSES),
     "agent": CODING_AGENTS | {"api", "harbor", "inspect", "sheet"},
     "key": frozenset(("config", "tool_version")),
 }
-_SCREEN_TOOL: Final = re.compile(r"(?:computer|browser)(?:_toolset|_use|_use_preview)?(?:_\d{8})?")
 _NOBODY: Final = ("\0",)  # a filter that nothing passes; an empty one passes all
 
 
@@ -84,7 +73,7 @@ class _Pseudonyms(Disguise):
         )
 
     def _hide(self, kind: str, name: str) -> str:
-        if name in _COMMON.get(kind, ()) or _SCREEN_TOOL.fullmatch(name):
+        if name in _COMMON.get(kind, ()):
             return name
         hidden = super()._hide(kind, name)
         return hidden if hidden == name or hidden.startswith("mcp__") else f"{kind}-{hidden}"

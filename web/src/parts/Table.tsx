@@ -57,9 +57,9 @@ export function Table<Row>(props: { rows: Row[]; columns: Column<Row>[]; first?:
         <table>
           <thead>
             <tr>
-              {columns.map(({ title, kind }, at) => (
+              {columns.map(({ title, kind, bar }, at) => (
                 <th
-                  class={kind}
+                  class={bar ? "number barred" : kind}
                   aria-sort={at !== order.by ? undefined : order.sign > 0 ? "ascending" : "descending"}
                 >
                   <button onClick={() => sort(at)}>{title}</button>

@@ -64,6 +64,7 @@ function Misses({ causes, gaps, misses }: Figures.Cache) {
         <Card title="Misses by cause">
           <Table
             rows={causes}
+            first={6}
             columns={[
               {
                 title: "cause",

@@ -4,7 +4,7 @@ import type * as Figures from "../figures";
 import { charged, count, money, percent, plural } from "../format";
 import { Card, Empty, Legend, Loaded, NoCalls, Swatch, Switch } from "../parts/basics";
 import { Table, type Column } from "../parts/Table";
-import { adjust, go, linkTo, type Place } from "../place";
+import { adjust, go, linkTo, linkWith, type Place } from "../place";
 import { holds, legible, useSection } from "../source";
 import { Graph } from "./flame/Graph";
 import { VALUES, colorOf, labelOf, lineage, matches, nodeAt, nodeOf, ranked } from "./flame/tree";
@@ -27,7 +27,7 @@ export function Profile({ place }: { place: Place }) {
   );
 }
 
-function Flame({ by_session, by_content, place }: Figures.Profile & { place: Place }) {
+function Flame({ by_session, by_content, thinned, place }: Figures.Profile & { place: Place }) {
   const order = place.order === "content" ? "content" : "session";
   const value = (Object.keys(VALUES).find((name) => name === place.value) ?? "cost") as Value;
   const root = nodeOf(order === "content" ? by_content : by_session);
@@ -70,7 +70,9 @@ function Flame({ by_session, by_content, place }: Figures.Profile & { place: Pla
       </Card>
       <Card
         title={
-          search ? `${plural(found.length, "match", "matches")}: ${money(sum)}` : `Inside ${labelOf(focus)}`
+          search
+            ? `${plural(found.length, "match", "matches")}: ${thinned?.length ? "at least " : ""}${money(sum)}`
+            : `Inside ${labelOf(focus)}`
         }
         tools={
           <>
@@ -95,9 +97,7 @@ function columnsOf(focus: Node, value: Value): Column<Node>[] {
   const name = (node: Node) => (
     <>
       <Swatch color={colorOf(node)} />
-      <button class="link" onClick={() => go({ zoom: node.address })}>
-        {legible(node.name)}
-      </button>{" "}
+      <a href={linkWith({ zoom: node.address })}>{legible(node.name)}</a>{" "}
       <span class="quiet">{lineage(node).slice(lineage(focus).length, -1).map(labelOf).join(" › ")}</span>
     </>
   );

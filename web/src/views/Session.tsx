@@ -5,14 +5,13 @@ import { charged, count, lastPart, minute, money, percent, plural, shortId, whol
 import { Card, Empty, Legend, Loaded, NoCalls, Stats, Switch } from "../parts/basics";
 import { SessionLink } from "../parts/SessionLink";
 import { Table, accent } from "../parts/Table";
-import { adjust, go, type Place } from "../place";
+import { go, linkWith, type Place } from "../place";
 import { holds, legible, useSection } from "../source";
 import { LayerFacts, Layers, MARKS, describe, nameOf } from "./session/Layers";
 
 const HINTS = {
-  tokens:
-    "Every call resends all the layers below it, so a layer's area is the input that it was billed for.",
-  dollars: "Each call is as tall as its cost, so a layer's area is its share of the bill.",
+  tokens: "Calls are equally wide, so a layer's area is the tokens that it took to resend it.",
+  dollars: "Each call is as tall as its context, and its area is its cost: a miss is wide.",
 };
 
 export function Session({ place }: { place: Place }) {
@@ -87,7 +86,8 @@ function Drawn({ id, row, place }: { id: string; row?: SessionRow; place: Place 
 
 function Context(props: { title: string; threads: Thread[]; thread: Thread; place: Place }) {
   const { threads, thread, place } = props;
-  const unit = place.unit === "dollars" ? "dollars" : "tokens";
+  const isPriced = thread.cost_usd > 0 && !thread.unpriced_tokens;
+  const unit = isPriced && place.unit !== "tokens" ? "dollars" : "tokens";
   const [from, to] = (place.calls ?? "").split("-").map((end) => parseInt(end));
   const first = from >= 1 && from <= thread.steps.length ? from - 1 : 0;
   const after = to > first ? Math.min(to, thread.steps.length) : thread.steps.length;
@@ -108,7 +108,7 @@ function Context(props: { title: string; threads: Thread[]; thread: Thread; plac
           ))}
         </select>
       )}
-      <Switch name="unit" value={unit} of={{ tokens: "Tokens", dollars: "Dollars" }} />
+      {isPriced && <Switch name="unit" value={unit} of={{ dollars: "Dollars", tokens: "Tokens" }} />}
     </>
   );
   return (
@@ -134,7 +134,7 @@ function Context(props: { title: string; threads: Thread[]; thread: Thread; plac
         <Card title="Misses, gaps and compactions">
           {thread.marks.length ? (
             <Table
-              rows={thread.marks}
+              rows={thread.marks.filter((x, at, all) => x.mark !== "gap" || all[at + 1]?.step !== x.step)}
               first={8}
               columns={[
                 ["call", (mark) => mark.step + 1, whole],
@@ -172,11 +172,7 @@ function Heaviest({ thread }: { thread: Thread }) {
           {
             title: "layer",
             value: (x) => nameOf(x.layer),
-            show: (x) => (
-              <button class="link" onClick={() => adjust({ layer: `${x.index}` })}>
-                {nameOf(x.layer)}
-              </button>
-            ),
+            show: (x) => <a href={linkWith({ layer: `${x.index}` })}>{nameOf(x.layer)}</a>,
             kind: "wide",
           },
           ["tokens", (x) => x.tokens, count],

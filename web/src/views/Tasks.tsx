@@ -77,14 +77,15 @@ function Frontier({ sides }: Figures.Comparison) {
   const placed = sides.filter((x) => x.success_rate !== null && x.cost_per_attempt_usd !== null);
   const place = { x: "cost_per_attempt_usd", y: "success_rate" };
   const dearest = Math.max(...placed.map((x) => x.cost_per_attempt_usd!));
-  const isLeft = (x: (typeof placed)[number]) => x.cost_per_attempt_usd! < dearest * 0.7;
+  const isLeft = (x: (typeof placed)[number], width: number) =>
+    x.cost_per_attempt_usd! < dearest * (width < 450 ? 0.5 : 0.75);
   const label = {
     ...place,
     text: (x: { side: string }) => legible(x.side),
     fill: "var(--text)",
     fontSize: 12,
   };
-  const options = () => ({
+  const options = (width: number) => ({
     x: { ...axis(moneyTick), label: "cost of an attempt", labelAnchor: "center" as const },
     y: { ...axis(percent), domain: [0, 1] },
     marginBottom: 40,
@@ -108,8 +109,8 @@ function Frontier({ sides }: Figures.Comparison) {
           `${legible(x.side)}\n${percent(x.success_rate)} succeed\n${money(x.cost_per_success_usd)} a success`,
         tip: true,
       }),
-      text(placed.filter(isLeft), { ...label, textAnchor: "start", dx: 11, dy: 8 }),
-      text(placed, { ...label, filter: (x) => !isLeft(x), textAnchor: "end", dx: -11, dy: -8 }),
+      text(placed, { ...label, filter: (x) => isLeft(x, width), textAnchor: "start", dx: 11, dy: 8 }),
+      text(placed, { ...label, filter: (x) => !isLeft(x, width), textAnchor: "end", dx: -11, dy: -8 }),
     ],
   });
   return (
@@ -138,10 +139,11 @@ function Difference({ comparisons, sides, place }: Figures.Comparison & { place:
     ...where,
     text: (x: Figures.Change) => (x.change_usd > 0 ? "+" : "") + money(x.change_usd),
   };
-  const options = () => ({
+  const options = (width: number) => ({
     x: {
       ...axis(moneyTick),
       domain: [-reach, reach],
+      ticks: width / 140,
       label: "change in an attempt's cost",
       labelAnchor: "center" as const,
     },

@@ -8,6 +8,13 @@ import { go, linkTo, only, type Place } from "../place";
 import { about, legible, useSection } from "../source";
 
 const USUAL = ["ttl", "compact_at", "restart_after", "cap_results", "keep_images", "switch_to"];
+const TITLES: Record<string, string> = {
+  compact_at: "Compact earlier",
+  ttl: "Cache lifetime",
+  restart_after: "Start afresh after a break",
+  prune_every: "Prune images in batches",
+};
+const LEAST_SAVING = 0.001; // of the bill
 const EXAMPLES: Record<string, string> = { TIME: "1h", TOKENS: "150k", N: "3", WxH: "1280x720" };
 
 export function WhatIf({ place }: { place: Place }) {
@@ -15,12 +22,12 @@ export function WhatIf({ place }: { place: Place }) {
     <div class="stack">
       {about.live && <Controls place={place} />}
       <Loaded answer={useSection("curves")}>
-        {({ curves }) =>
-          curves.some((curve) => curve.baseline_usd) ? (
+        {({ curves, baseline_usd, assumptions }) =>
+          baseline_usd ? (
             <>
               <div class="pair">
                 {curves.map((curve) => (
-                  <Sweep {...curve} />
+                  <Sweep curve={curve} baseline={baseline_usd} />
                 ))}
               </div>
               {!about.live && (
@@ -29,9 +36,7 @@ export function WhatIf({ place }: { place: Place }) {
                   <code>turnmeter whatif</code>.
                 </p>
               )}
-              <Notes
-                lines={[...curves.flatMap((x) => x.assumptions), ...curves.flatMap((x) => x.notes ?? [])]}
-              />
+              <Notes lines={assumptions} />
             </>
           ) : (
             <NoCalls />
@@ -114,15 +119,17 @@ function Result({ policy }: { policy: Place }) {
   );
 }
 
-function Sweep(curve: Curve) {
-  const { setting, sweep, baseline_usd: baseline } = curve;
+function Sweep({ curve, baseline }: { curve: Curve; baseline: number }) {
+  const { setting, sweep } = curve;
   type Point = (typeof sweep)[number];
-  const place = { x: (x: Point) => `${x[setting]}`, y: "replayed_usd" };
+  const place = { x: (x: Point) => x.value, y: "replayed_usd" };
   const allowed = sweep.filter((x) => !x.rejected_calls);
-  const best = allowed.toSorted((a, b) => a.replayed_usd - b.replayed_usd).find((x) => x.saving_usd > 0);
+  const best = allowed
+    .toSorted((a, b) => a.replayed_usd - b.replayed_usd)
+    .find((x) => (x.saving_share ?? 0) >= LEAST_SAVING);
   const facts = (x: Point) =>
     [
-      `${words(setting)} ${x[setting]}: ${money(x.replayed_usd)}`,
+      `${words(setting)} ${x.value}: ${money(x.replayed_usd)}`,
       `${x.saving_usd < 0 ? "costs an extra" : "saves"} ${money(Math.abs(x.saving_usd))}`,
       x.compactions && `${plural(x.compactions, "compaction")}, ${duration(x.seconds_waited)} of waiting`,
       x.rejected_calls && `the provider would reject ${plural(x.rejected_calls, "call")}`,
@@ -155,21 +162,21 @@ function Sweep(curve: Curve) {
     ],
   });
   const also = Object.entries(curve.with).map(([name, value]) => ` With ${words(name)} ${value}.`);
-  const chosen = best && { [setting]: `${best[setting]}`, ...curve.with };
+  const chosen = best && { [setting]: best.value, ...curve.with };
   return (
     <Card
-      title={words(setting)}
+      title={TITLES[setting] ?? words(setting)}
       hint={curve.about.replace(/\s*\[.*\]/, "") + also.join("")}
       tools={about.live && chosen && <a href={linkTo("whatif", chosen)}>Replay the best</a>}
     >
       <p class="verdict">
         {best ? (
           <>
-            {`${best[setting]}`} saves <b class="good">{money(best.saving_usd)}</b> (
-            {percent(best.saving_share)}).
+            {best.value} saves <b class="good">{money(best.saving_usd)}</b> ({percent(best.saving_share)})
+            {setting === "ttl" ? "." : ", and gives up context."}
           </>
         ) : (
-          "None of these saves anything."
+          "None of these saves much."
         )}{" "}
         <span class="quiet">Dashed: {money(baseline)} as it ran.</span>
       </p>

@@ -1,32 +1,57 @@
-"""The sweeps that are worth drawing for some work, without being asked for one."""
+"""The sweeps that are worth drawing for some work without being asked for, all in one replay."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
 from typing import Any, Final
 
 from turnmeter.analysis.books import Books
 from turnmeter.analysis.replay.options import COMPACTION_SIZES
+from turnmeter.analysis.replay.vetting import vet
 from turnmeter.analysis.replay.whatif import whatif
+from turnmeter.analysis.report import priced_tallies
 from turnmeter.analysis.selection import Scope
 from turnmeter.errors import TurnmeterError
+from turnmeter.model import Setup
 from turnmeter.rules.policy import AS_RAN, OPTIONS, Policy
 
 # A setting, its values, and the other settings that it needs.
 _SWEEPS: Final[dict[str, tuple[tuple[int | str, ...], dict[str, str]]]] = {
     "compact_at": ((50_000, *COMPACTION_SIZES), {}),
-    "ttl": (("5m", "1h"), {}),
+    "ttl": (("5m", "30m", "1h", "12h"), {}),
     "restart_after": (("5m", "15m", "1h", "4h"), {}),
     "prune_every": ((1, 2, 4, 8, 16, 25), {"keep_images": "3"}),
 }
 
 
-def curves(books: Books, scope: Scope, peak: int, has_images: bool) -> Iterator[dict[str, Any]]:
-    for name, (values, needs) in _SWEEPS.items():
-        policies = [Policy.of({**needs, name: value}) for value in values]
-        policies = [policy for policy in policies if (policy.compact_at or 0) < peak]
-        if not policies or ("keep_images" in needs and not has_images):
-            continue
-        try:
-            result = whatif(books, scope, AS_RAN, (name, policies))
-        except TurnmeterError:  # none of the models offers this
-            continue
-        yield result | {"setting": name, "about": OPTIONS[name].help, "with": needs}
+def curves(books: Books, scope: Scope) -> dict[str, Any]:
+    tallies = [tally for _, tally, _ in priced_tallies(books, scope)]
+    setups, peak = {x.setup: x.time for x in tallies}, max((x.peak for x in tallies), default=0)
+    sweeps = {name: list(_possible(name, setups, peak, scope)) for name in _SWEEPS}
+    if not any(block.image for thread in books.threads(scope.selection) for block in thread.blocks):
+        del sweeps["prune_every"]
+    result = whatif(books, scope, AS_RAN, ("switch_to", [x for sweep in sweeps.values() for x in sweep]))
+    points = iter(result.pop("sweep"))  # named below, each by the setting of its own curve
+    result["curves"] = [
+        {
+            "setting": name,
+            "about": OPTIONS[name].help,
+            "with": _SWEEPS[name][1],
+            "sweep": [
+                point | {"value": str(policy.shown(name))}
+                for policy, point in zip(policies, islice(points, len(policies)), strict=True)
+            ],
+        }
+        for name, policies in sweeps.items()
+        if policies
+    ]
+    return result
+
+
+def _possible(name: str, setups: Mapping[Setup, float | None], peak: int, scope: Scope) -> Iterator[Policy]:
+    values, needs = _SWEEPS[name]
+    for policy in (Policy.of({**needs, name: value}) for value in values):
+        with suppress(TurnmeterError):  # none of the models allows it
+            list(vet(policy, setups, scope.prices))
+            if (policy.compact_at or 0) < peak:
+                yield policy

@@ -1,7 +1,7 @@
 """The page as one HTML document: the bundle that web/ builds, and the figures that it draws."""
 
 from base64 import b64encode
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from hashlib import sha256
 from importlib.resources import files
 from typing import Any, Final
@@ -14,7 +14,7 @@ _ICON: Final = (
 )
 
 
-def document(about: Mapping[str, Any], sections: Iterable[tuple[str, Mapping[str, Any]]] = ()) -> bytes:
+def document(about: Mapping[str, Any], sections: Mapping[str, Mapping[str, Any]]) -> bytes:
     """Each section has an element of its own, so that the page parses only what it shows."""
     script, style, licences = map(_bundled, ("page.min.js", "page.min.css", "licences.txt"))
     # Only this script may run, and nothing may be fetched but a live page's own figures.
@@ -22,8 +22,7 @@ def document(about: Mapping[str, Any], sections: Iterable[tuple[str, Mapping[str
         f"default-src 'none'; script-src 'sha256-{b64encode(sha256(script.encode()).digest()).decode()}';"
         f" style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
     ) + ("; connect-src 'self'" if about["live"] else "")
-    held = dict(sections)
-    data = [{**about, "sections": list(held)}, *held.values()]
+    data = [{**about, "sections": list(sections)}, *sections.values()]
     lines = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">',

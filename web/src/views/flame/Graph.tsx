@@ -6,10 +6,10 @@ import { Tip } from "../../parts/basics";
 import { useWidth } from "../../parts/Chart";
 import { go } from "../../place";
 import { legible } from "../../source";
-import { colorOf, isMatch, labelOf, lineage, matches, ranked, type Node, type Value } from "./tree";
+import { colorOf, isMatch, labelOf, lineage, matches, ranked, together, type Node, type Value } from "./tree";
 
-const ROW = 36;
-const NARROWEST = 0.75; // pixels
+const HEIGHT = 308;
+const NARROWEST = 2; // pixels
 
 interface Cell {
   name: string;
@@ -25,7 +25,7 @@ interface Props {
   rows: number;
 }
 
-/** The focus fills the width under its ancestors. Only what is wide enough to see goes to the library. */
+/** The focus fills the width under its ancestors. What is too narrow to see is drawn as one cell. */
 function cellsOf({ focus, value }: Props, width: number): Cell {
   const pixels = (node: Node) => (width * node[value]) / focus[value];
   const label = (node: Node, room: number) => {
@@ -33,8 +33,16 @@ function cellsOf({ focus, value }: Props, width: number): Cell {
     return full.length * 7 < room ? full : labelOf(node);
   };
   const cell = (node: Node): Cell => {
-    const children = ranked(node.children, value).filter((child) => pixels(child) >= NARROWEST);
-    return { name: label(node, pixels(node)), value: node[value], node, children: children.map(cell) };
+    const self = { name: label(node, pixels(node)), value: node[value], node };
+    if (node.level === "folded") return { ...self, children: [] };
+    const isWide = (child: Node) => pixels(child) >= NARROWEST && child.level !== "folded";
+    const rest = together(
+      node,
+      node.children.filter((child) => !isWide(child)),
+    );
+    const children = ranked(node.children.filter(isWide), value);
+    if (pixels(rest) >= NARROWEST / 2) children.push(rest);
+    return { ...self, children: children.map(cell) };
   };
   const over = (child: Cell, node: Node) => ({ ...child, name: label(node, width), node, children: [child] });
   return lineage(focus).slice(0, -1).reduceRight(over, cell(focus));
@@ -43,6 +51,7 @@ function cellsOf({ focus, value }: Props, width: number): Cell {
 export function Graph(props: Props) {
   const { focus, value, search, rows } = props;
   const [box, width] = useWidth();
+  const row = Math.min(56, HEIGHT / rows);
   const [hover, setHover] = useState<{ at: MouseEvent; node: Node }>();
   const [cursor, setCursor] = useState<Node>();
   const current = cursor && lineage(cursor).includes(focus) ? cursor : focus;
@@ -55,8 +64,8 @@ export function Graph(props: Props) {
     });
     const chart = flamegraph<Cell>()
       .width(width)
-      .height(rows * ROW)
-      .cellHeight(ROW)
+      .height(rows * row)
+      .cellHeight(row)
       .inverted(true)
       .transitionDuration(0)
       .tooltip(tip)
@@ -99,7 +108,7 @@ export function Graph(props: Props) {
       <div
         class="flame"
         ref={box}
-        style={{ height: `${rows * ROW}px`, "--row": `${ROW}px` }}
+        style={{ height: `${rows * row}px`, "--row": `${row}px` }}
         tabIndex={0}
         role="application"
         aria-label="Flame graph. Arrows move, Enter zooms in, Escape zooms out."

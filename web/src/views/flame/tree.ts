@@ -43,6 +43,15 @@ export function nodeAt(root: Node, address: string): Node {
   return next ? nodeAt(next, address) : root;
 }
 
+/** Some of a node's children as one, which leads back to that node. */
+export function together(parent: Node, some: Node[]): Node {
+  const node = { ...parent, level: "folded", name: "smaller ones", parent, children: some };
+  for (const name of ["cost", "entry", "carry", "rebuild", "tokens", "unpriced"] as const) {
+    node[name] = some.reduce((sum, child) => sum + child[name], 0);
+  }
+  return some.length === 1 ? some[0] : node;
+}
+
 export const lineage = (node: Node): Node[] => (node.parent ? [...lineage(node.parent), node] : [node]);
 
 export const ranked = (nodes: Node[], value: Value) =>

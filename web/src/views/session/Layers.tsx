@@ -1,12 +1,13 @@
 import { dot, rectY, ruleX, ruleY } from "@observablehq/plot";
+import { ticks } from "d3-array";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import type { Layer, Mark, Step, Thread } from "../../figures";
-import { charged, count, duration, minute, money, moneyTick, plural, whole } from "../../format";
+import { charged, count, duration, lastPart, minute, money, moneyTick, plural, whole } from "../../format";
 import { Tip } from "../../parts/basics";
 import { Chart, axis, useWidth } from "../../parts/Chart";
 import { adjust, go } from "../../place";
 import { legible } from "../../source";
-import { OUTPUT, Picture, type Unit } from "./picture";
+import { Picture, costOf, type Unit } from "./picture";
 
 const HEIGHT = 360;
 const MARGINS = { marginLeft: 48, marginRight: 12, marginTop: 34, marginBottom: 6 };
@@ -19,7 +20,7 @@ export const MARKS = {
 } as const;
 
 export const nameOf = ([kind, tool, target]: Layer) =>
-  legible([tool, target].filter(Boolean).join(" ") || kind);
+  legible([tool, lastPart(target)].filter(Boolean).join(" ") || kind);
 
 export function describe({ mark, about, seconds, tokens, cost_usd }: Mark) {
   if (mark === "miss") return legible(`${about}: ${count(tokens)} tokens, ${money(cost_usd)} over a hit`);
@@ -37,18 +38,18 @@ interface Props {
 export function Layers(props: Props) {
   const { thread, unit, first, after } = props;
   const picture = useMemo(() => new Picture(thread, unit, first, after), [thread, unit, first, after]);
-  const x = { domain: [first + 0.5, after + 0.5], label: null };
+  const x = { domain: [0, 1], label: null };
   const marks = thread.marks.filter(({ step }) => step >= first && step < after);
   const of = (kind: string) => marks.filter(({ mark }) => mark === kind);
   const frame = () => ({
     ...MARGINS,
     x: { ...x, axis: null },
-    y: { ...axis(unit === "tokens" ? count : moneyTick), nice: false, ticks: 5, domain: [0, picture.top] },
+    y: { ...axis(count), nice: false, ticks: 5, domain: [0, picture.top] },
     marks: [
-      ruleX(of("compaction"), { x: (mark) => mark.step + 0.5, strokeDasharray: "3 3" }),
+      ruleX(of("compaction"), { x: (mark) => picture.place(mark.step), strokeDasharray: "3 3" }),
       ...Object.entries(MARKS).map(([kind, { symbol, color, dy }]) =>
         dot(of(kind), {
-          x: (mark) => mark.step + (kind === "miss" ? 1 : 0.5),
+          x: (mark) => picture.place(mark.step, kind === "miss" ? 0.5 : 0),
           frameAnchor: "top",
           r: kind === "gap" ? 2.5 : 4,
           fill: color,
@@ -58,22 +59,22 @@ export function Layers(props: Props) {
       ),
     ],
   });
-  // The strip shows what the layers' height does not.
   const strip = (width: number) => {
-    const other = new Picture(thread, unit === "tokens" ? "dollars" : "tokens", first, after);
-    const columns = Math.min(after - first, Math.floor(width / 2));
-    const steps = Array.from({ length: columns }, (_, column) => other.stepAt(column, columns));
-    const edge = (column: number) => first + 0.5 + (column * (after - first)) / columns;
+    const columns = Math.floor(width / 2);
+    const steps = Array.from({ length: columns }, (_, column) => picture.stepAt(column, columns));
     const missed = new Set(of("miss").map(({ step }) => step));
     const bars = rectY(steps, {
-      x1: (_, column) => edge(column + (columns < 200 ? 0.1 : 0)),
-      x2: (_, column) => edge(column + 1),
-      y: (step) => other.heightOf(thread.steps[step]),
+      x1: (_, column) => column / columns,
+      x2: (_, column) => (column + 1) / columns,
+      y: (step) => costOf(thread.steps[step]),
       fill: (step) => (missed.has(step) ? MARKS.miss.color : "var(--quiet)"),
+      shapeRendering: "crispEdges",
     });
+    const numbers = ticks(first + 1, after, width / 110).filter(Number.isInteger);
+    const labels = new Map(numbers.map((number) => [picture.place(number - 1, 0.5), whole(number)]));
     return {
-      x: { ...x, ticks: Math.min(width / 90, after - first), tickFormat: whole },
-      y: { ...axis(unit === "tokens" ? moneyTick : count), ticks: 2 },
+      x: { ...x, ticks: [...labels.keys()], tickFormat: (place: number) => labels.get(place) },
+      y: { ...axis(moneyTick), ticks: 2 },
       color: { type: "identity" as const },
       marginBottom: 22,
       marks: [bars, ruleY([0])],
@@ -85,8 +86,8 @@ export function Layers(props: Props) {
         <Chart label="The context, call by call" height={HEIGHT} of={[picture]} options={frame} />
         <Surface picture={picture} chosen={props.chosen} />
       </div>
-      <p class="caption quiet">{unit === "tokens" ? "Cost" : "Context"} of each call</p>
-      <Chart label="Each call" height={96} of={[picture]} options={strip} />
+      <p class="caption quiet">Cost of each call</p>
+      <Chart label="Cost of each call" height={96} of={[picture]} options={strip} />
     </div>
   );
 }
@@ -124,7 +125,7 @@ function Surface({ picture, chosen }: { picture: Picture; chosen?: number }) {
       const ends = [picture.stepAt(anchor, width), index];
       go({ calls: `${Math.min(...ends) + 1}-${Math.max(...ends) + 1}` });
     } else if (anchor !== undefined) {
-      adjust({ layer: layer === undefined || layer === OUTPUT || layer === chosen ? undefined : `${layer}` });
+      adjust({ layer: layer === undefined || layer === chosen ? undefined : `${layer}` });
     }
     setAnchor(undefined);
   }
@@ -203,11 +204,11 @@ function Surface({ picture, chosen }: { picture: Picture; chosen?: number }) {
 
 export function LayerFacts({ thread, layer }: { thread: Thread; layer?: number }) {
   if (layer === undefined) return null;
-  if (layer === OUTPUT) return <b>output and fees</b>;
-  const [kind, , , cost, entry, carry, rebuild, tokens, unpriced, calls] = thread.layers[layer];
+  const [kind, , target, cost, entry, carry, rebuild, tokens, unpriced, calls] = thread.layers[layer];
   return (
     <>
       <b>{nameOf(thread.layers[layer])}</b>
+      {lastPart(target) !== target && <span class="quiet">{legible(target)}</span>}
       <span>
         {charged(cost, unpriced)} · {kind} · {count(tokens)} tokens in {plural(calls, "call")}
       </span>

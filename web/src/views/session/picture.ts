@@ -1,15 +1,18 @@
 // Paints a thread's layers pixel by pixel, so that the time depends on the picture's size and not the thread's.
+import { bisectRight } from "d3-array";
 import { familyOf } from "../../colors";
 import type { Step, Thread } from "../../figures";
 
+/** What area stands for. A call is as tall as its context; for dollars, its width makes its area its cost. */
 export type Unit = "tokens" | "dollars";
 
-/** Above a prompt, where height is dollars: the call's output and fees. */
-export const OUTPUT = -1;
+const contextOf = (step: Step) => step[2];
+export const costOf = (step: Step) => step[5] ?? 0;
 
 export class Picture {
   readonly top: number;
-  private readonly ends: number[][];
+  private readonly tops: number[][];
+  private readonly rights: number[];
 
   /** It shows the steps from `first` up to, but not including, `after`. */
   constructor(
@@ -18,83 +21,72 @@ export class Picture {
     readonly first: number,
     readonly after: number,
   ) {
-    this.ends = thread.stretches.map(({ tokens }) => {
-      let end = 0;
-      return tokens.map((size) => (end += size));
-    });
-    const tallest = thread.steps.slice(first, after).reduce((most, x) => Math.max(most, this.heightOf(x)), 0);
-    this.top = tallest * 1.02 || 1;
+    const steps = thread.steps.slice(first, after);
+    this.top = 1.02 * steps.reduce((most, step) => Math.max(most, contextOf(step)), 1);
+    this.tops = thread.stretches.map(({ tokens }) => runningSums(tokens));
+    const rights = runningSums(steps.map((step) => (unit === "tokens" ? 1 : costOf(step) / contextOf(step))));
+    this.rights = rights.map((right) => right / (rights.at(-1) || 1));
   }
 
-  heightOf([, , context, , , cost]: Step) {
-    return this.unit === "tokens" ? context : (cost ?? 0);
+  /** From 0 to 1: where a step starts, or with 0.5 for `part`, its middle. */
+  place(step: number, part = 0) {
+    const left = this.rights[step - this.first - 1] ?? 0;
+    return left + part * (this.rights[step - this.first] - left);
   }
 
-  /** Where several steps share a column, it shows the tallest, so that no peak or miss is lost. */
+  /** Where several steps share a column, it shows the dearest, so that no miss is lost. */
   stepAt(column: number, columns: number) {
     const { steps } = this.thread;
-    const at = (column: number) => this.first + Math.floor((column * (this.after - this.first)) / columns);
-    let tallest = Math.min(at(column), this.after - 1);
-    for (let step = tallest + 1; step < at(column + 1); step++) {
-      if (this.heightOf(steps[step]) > this.heightOf(steps[tallest])) tallest = step;
+    const at = (column: number) => this.first + firstAbove(this.rights, column / columns);
+    let dearest = at(column + 0.5);
+    for (let step = at(column), end = at(column + 1); step < end; step++) {
+      if (costOf(steps[step]) > costOf(steps[dearest])) dearest = step;
     }
-    return tallest;
+    return dearest;
   }
 
   /** The index of the layer at some height over a step, if there is any. */
   layerAt(step: Step, height: number): number | undefined {
-    if (height < 0 || height >= this.heightOf(step)) return undefined;
-    const offset = this.unit === "tokens" ? height : offsetAt(step, height);
-    if (offset === undefined) return OUTPUT;
-    const ends = this.ends[step[1]];
-    let [low, high] = [0, ends.length - 1];
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      if (ends[middle] > offset) high = middle;
-      else low = middle + 1;
-    }
-    return this.thread.stretches[step[1]].layers[low];
+    if (height < 0 || height >= contextOf(step)) return undefined;
+    return this.thread.stretches[step[1]].layers[firstAbove(this.tops[step[1]], height)];
   }
 
   paint(canvas: HTMLCanvasElement, chosen?: number) {
     const { width, height } = canvas;
+    const { layers, steps, stretches } = this.thread;
     const image = new ImageData(width, height);
     const pixels = new Uint32Array(image.data.buffer);
-    const ink = (kind: string, layer: number) =>
-      inkOf(familyOf(kind).color, layer, chosen === undefined || chosen === layer);
-    const inks = this.thread.layers.map(([kind], layer) => ink(kind, layer));
-    const output = ink("output", OUTPUT);
-    let painted = -1;
+    const inks = layers.map(([kind], layer) =>
+      inkOf(familyOf(kind).color, layer, (chosen ?? layer) === layer),
+    );
+    // The chosen layer gets two rows even if it is thinner than one.
+    const ridges = stretches.map(({ layers }, at) => this.tops[at][layers.indexOf(chosen ?? -1)]);
+    const rowHeight = this.top / height;
     for (let x = 0; x < width; x++) {
-      const index = this.stepAt(x, width);
-      for (let row = 0, at = (height - 1) * width + x; row < height; row++, at -= width) {
-        if (index === painted) {
-          pixels[at] = pixels[at - 1];
-          continue;
-        }
-        const layer = this.layerAt(this.thread.steps[index], ((row + 0.5) / height) * this.top);
+      const step = steps[this.stepAt(x, width)];
+      const ridge = ridges[step[1]] <= contextOf(step) ? Math.floor(ridges[step[1]] / rowHeight) : -1;
+      for (let row = 0; row < height; row++) {
+        const layer =
+          row === ridge || row === ridge - 1 ? chosen : this.layerAt(step, (row + 0.5) * rowHeight);
         if (layer === undefined) break;
-        pixels[at] = layer === OUTPUT ? output : inks[layer];
+        pixels[(height - 1 - row) * width + x] = inks[layer];
       }
-      painted = index;
     }
     canvas.getContext("2d")!.putImageData(image, 0, 0);
   }
 }
 
-/** How many tokens into its prompt a step had cost this much. */
-function offsetAt(step: Step, dollars: number) {
-  let offset = 0;
-  for (const [tokens, cost] of step[6]) {
-    if (dollars < cost) return offset + (tokens * dollars) / cost;
-    offset += tokens;
-    dollars -= cost;
-  }
+function runningSums(values: number[]) {
+  let sum = 0;
+  return values.map((value) => (sum += value));
 }
+
+/** The last index, if none is above. */
+const firstAbove = (sorted: number[], value: number) => bisectRight(sorted, value, 0, sorted.length - 1);
 
 /** One pixel. The shade varies from layer to layer, so that neighbours of one kind can be told apart. */
 function inkOf(color: string, layer: number, isBright: boolean) {
-  const shade = 1 - 0.16 * ((Math.max(layer, 0) * 0.618) % 1);
+  const shade = 1 - 0.16 * ((layer * 0.618) % 1);
   const channels = [1, 3, 5].map((at) => parseInt(color.slice(at, at + 2), 16) * shade);
-  return new Uint32Array(Uint8Array.of(...channels, isBright ? 255 : 60).buffer)[0];
+  return new Uint32Array(Uint8Array.of(...channels, isBright ? 255 : 80).buffer)[0];
 }
