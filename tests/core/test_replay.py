@@ -79,7 +79,7 @@ def test_a_compaction_is_charged_for_its_summary_its_rewrite_and_its_rereading(t
     assert (result["compactions"], result["sessions_compacted_share"], result["seconds_waited"]) == (
         1,
         1,
-        120,
+        165,
     )
     assert result["replayed"]["calls"] > result["baseline"]["calls"] + 1
     assert result["replayed"]["output"] > result["baseline"]["output"] + 4000

@@ -61,9 +61,14 @@ def examine(scope: Scope, threads: Iterable[Thread]) -> Findings:
 
 
 def cache_report(books: Books, scope: Scope) -> dict[str, Any]:
-    findings, stamp = Findings(), scope.selection.stamp
+    findings = Findings()
     for part in books.map(partial(examine, scope), scope.selection):
         findings.merge(part)
+    return cache_figures(findings, books, scope)
+
+
+def cache_figures(findings: Findings, books: Books, scope: Scope) -> dict[str, Any]:
+    stamp = scope.selection.stamp
     misses = sorted(
         [*findings.misses, *misses_between(findings.openings)], key=lambda x: (-x.cost, x.thread, x.call)
     )

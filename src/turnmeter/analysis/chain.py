@@ -47,6 +47,7 @@ def chain_of(thread: Thread, prices: Prices) -> list[Link]:
                 rules.reports_writes
                 and not rules.needs_markers
                 and not any(x.cache_write for x in thread.calls)
+                and not (call.request and call.request.parameters.get("explicit"))
             ):
                 rules = replace(rules, reports_writes=False)  # some clients and gateways leave them out
             lifetime = lifetime if rules.lifetimes == earlier.lifetimes and last else rules.lifetime

@@ -1,9 +1,12 @@
 """Real compactions: how much they kept, how long they took, and what was read again after them."""
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
-from statistics import median
+from heapq import nlargest
+from math import ceil
+from statistics import mean, median
 from typing import Final, NamedTuple
 
 from msgspec.structs import replace
@@ -14,6 +17,7 @@ from turnmeter.model import Block, Kind, Thread, Trait
 from turnmeter.rules.tokens import tokenizer_of
 
 REREAD_CALLS: Final = 30  # how long after a compaction a second look at a file is put down to it
+_SESSIONS_MEASURED: Final = 12
 _READING_TOOLS: Final = frozenset(("grep", "glob", "ls", "webfetch", "list_directory", "search_file_content"))
 _READING_PROGRAMS: Final = frozenset(("cat", "sed", "head", "tail", "nl", "rg", "grep", "find", "ls"))
 
@@ -32,13 +36,13 @@ class Measured(NamedTuple):
 
 
 class Typical(NamedTuple):
-    """What a simulated compaction costs. The defaults are medians of public Claude Code and Codex logs."""
+    """What a simulated compaction costs. The defaults were measured on public Claude Code logs."""
 
-    kept: int = 16_000
-    summary: int = 6_000
-    seconds: float = 120
-    reread_tokens: int = 8_000
-    reread_calls: int = 3
+    kept: int = 14_500
+    summary: int = 5_000
+    seconds: float = 165
+    reread_tokens: int = 4_000
+    reread_calls: int = 2
     measured_on: int = 0
 
 
@@ -88,23 +92,36 @@ def _rereads(thread: Thread, at: int) -> list[Block]:
 
 
 def typical_of(measured: list[Measured]) -> Typical:
+    """Medians, but for the re-reading: there is often none and sometimes much, and all of it is paid for."""
+
     def middle(name: str) -> float:
         values = [getattr(event, name) for event in measured if getattr(event, name) is not None]
-        return float(median(values) if values else getattr(Typical(), name))
+        average = mean if name.startswith("reread") else median
+        return float(average(values) if values else getattr(Typical(), name))
 
     kept, summary, seconds, tokens, calls = map(middle, Typical._fields[:-1])
     return Typical(
-        round(max(kept, summary)), round(summary), seconds, round(tokens), round(calls), len(measured)
+        round(max(kept, summary)), round(summary), seconds, round(tokens), ceil(calls), len(measured)
     )
 
 
-def _compactions_in(scope: Scope, threads: Iterable[Thread]) -> list[Measured]:
-    return [event for thread in threads for event in compactions_of(thread, scope)]
+def _compactions_in(scope: Scope, threads: Iterable[Thread]) -> list[tuple[str, Measured]]:
+    return [(thread.agent, event) for thread in threads for event in compactions_of(thread, scope)]
 
 
-def typical_compaction(books: Books, scope: Scope) -> Typical:
-    """From the user's own compactions, where there are any."""
-    sessions = {thread.session for thread, _ in books.tallies(scope.selection) if thread.compactions}
-    selection = replace(scope.selection, sessions=tuple(sorted(sessions)[:20]))
-    parts = books.map(partial(_compactions_in, scope), selection) if sessions else ()
-    return typical_of([event for part in parts for event in part])
+def typical_compactions(books: Books, scope: Scope) -> dict[str, Typical]:
+    """For each agent that has compacted, from its latest sessions that did."""
+    sessions = defaultdict[str, dict[str, float]](dict)
+    for thread, _ in books.tallies(scope.selection):
+        if thread.compactions:
+            sessions[thread.agent][thread.session] = thread.started or 0
+    latest = [
+        x for own in sessions.values() for x in nlargest(_SESSIONS_MEASURED, sorted(own), key=own.__getitem__)
+    ]
+    parts = (
+        books.map(partial(_compactions_in, scope), replace(scope.selection, sessions=tuple(latest)))
+        if latest
+        else ()
+    )
+    events = [entry for part in parts for entry in part]
+    return {agent: typical_of([event for own, event in events if own == agent]) for agent in sorted(sessions)}

@@ -1,20 +1,31 @@
+from typing import Any
+
 import click
 
+from turnmeter.analysis.replay.context import Stated
 from turnmeter.analysis.replay.whatif import whatif
 from turnmeter.analysis.selection import Scope
+from turnmeter.cli.amounts import SHARE
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options import input_options
 from turnmeter.cli.output import Output, output_options
 from turnmeter.cli.policy_options import Sweep, policy_options
 from turnmeter.rules.policy import AS_RAN, Policy
+from turnmeter.rules.units import tokens_named
 from turnmeter.views.replay import draw_whatif
 
 
 @click.command("whatif")
 @policy_options
+@click.option("--summary", type=tokens_named, metavar="TOKENS", help="State all that a compaction leaves.")
+@click.option("--reread", type=tokens_named, metavar="TOKENS", help="State what is read again afterwards.")
+@click.option("--brief", type=tokens_named, metavar="TOKENS", help="State a script's or an errand's size.")
+@click.option("--digest", type=SHARE, help="State how much of its reading either hands back.")
 @input_options
 @output_options
-def command(inputs: Inputs, scope: Scope, output: Output, policy: Policy, sweep: Sweep | None) -> None:
+def command(
+    inputs: Inputs, scope: Scope, output: Output, policy: Policy, sweep: Sweep | None, **stated: Any
+) -> None:
     """Replay your sessions under other settings.
 
     Settings combine. With none, it shows how closely the replay follows the bill.
@@ -24,6 +35,8 @@ def command(inputs: Inputs, scope: Scope, output: Output, policy: Policy, sweep:
       turnmeter whatif --keep-images 3 --sweep prune-every
     """
     with inputs.books() as books:
-        result = whatif(books, scope, policy, sweep, blind=policy == AS_RAN and not sweep)
+        result = whatif(
+            books, scope, policy, sweep, blind=policy == AS_RAN and not sweep, stated=Stated(**stated)
+        )
     rows = result.get("sweep") or [{key: x for key, x in result.items() if not isinstance(x, dict | list)}]
     output.emit(result, rows, lambda: draw_whatif(result, policy))

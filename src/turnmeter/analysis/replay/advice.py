@@ -49,7 +49,7 @@ def _replay_stacks(
     scope: Scope, around: Surroundings, stacks: Sequence[Stack], threads: Iterable[Thread]
 ) -> list[Bill]:
     """What each stack saves, as a bill: the one without its last option, less the one with it."""
-    savings, assumed = [Bill() for _ in stacks], Assumptions(around.compaction)
+    savings, assumed = [Bill() for _ in stacks], Assumptions()
     pairs: dict[tuple[str, bool], list[tuple[Policy, Policy] | None]] = {}
     for thread in threads:
         kind = thread.agent, bool(thread.subagent)
@@ -120,11 +120,13 @@ def _candidates(books: Books, scope: Scope, priced: Priced) -> Iterator[Option]:
                 advised_frames(main.model) if agent in seeing else (),
                 _CHEAPER.get(family, "") if agent in seeing else "",
             )
-            yield from (x for x in options_for(agent, traits) if _is_allowed(x, main))
+            yield from (x for x in options_for(agent, traits) if _is_allowed(x, main, agent in seeing))
 
 
-def _is_allowed(option: Option, setup: Setup) -> bool:
+def _is_allowed(option: Option, setup: Setup, has_images: bool) -> bool:
     rules = cache_rules(setup)
+    if "clear_at" in option.settings and has_images and rules.refuses_edits:
+        return False  # the server clears by one rule, which pruning the images needs
     return (
         rules.needs_markers
         if option.family == "cache"

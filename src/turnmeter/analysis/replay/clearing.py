@@ -27,7 +27,7 @@ def clear_results(context: Context) -> Callable[[Step], None]:
 
     def act(step: Step) -> None:
         if context.size > trigger:
-            old = _all_but_last(context, policy.clear_keep)
+            old = context.removable(_all_but_last(context, policy.clear_keep), step)
             if sum(piece.tokens - PLACEHOLDER_TOKENS for piece in old) >= max(1, policy.clear_at_least):
                 context.bill.tokens_lost += step.billed * context.remove(old, leaving=PLACEHOLDER_TOKENS)
 

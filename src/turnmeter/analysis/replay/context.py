@@ -16,20 +16,52 @@ _TOOL_CALL_TOKENS: Final = 100
 
 
 class Assumptions(NamedTuple):
-    """What a replay cannot know. `scaled` gives the kind and the harsh case, for a range."""
+    """What a replay cannot know."""
 
     compaction: Typical = Typical()
+    rereading: tuple[int, int] | None = None  # tokens and calls after a compaction, in place of the typical
     digest_share: float = 0.25  # of what a script or a subagent reads, the part that it hands back
     still_missed: float = 0.0  # of the returns that a longer lifetime rescues, the part that misses anyway
     blind: bool = False  # ignore what the provider's counts showed
+    brief: int = 400  # the tokens of a subagent's task, or of a script
 
-    def scaled(self, harsh: bool) -> "Assumptions":
-        typical, factor = self.compaction, 2 if harsh else 0
-        rereading = typical._replace(
-            reread_tokens=max(typical.reread_tokens, Typical().reread_tokens) * factor,
-            reread_calls=max(typical.reread_calls, Typical().reread_calls) * factor,
+
+HEAVY_REREADING: Final = 30_000, 8
+
+
+class Stated(NamedTuple):
+    """What the user knows of their agent, in place of what is assumed."""
+
+    summary: int | None = None
+    reread: int | None = None
+    digest: float | None = None
+    brief: int | None = None
+
+    def over(self, assumed: Assumptions) -> Assumptions:
+        typical = assumed.compaction
+        if self.summary is not None:
+            typical = typical._replace(summary=self.summary, kept=self.summary)
+        if self.reread is not None:
+            calls = min(self.reread, max(1, typical.reread_calls))
+            typical = typical._replace(reread_tokens=self.reread, reread_calls=calls)
+        return assumed._replace(
+            compaction=typical,
+            rereading=assumed.rereading if self.reread is None else None,
+            digest_share=assumed.digest_share if self.digest is None else self.digest,
+            brief=assumed.brief if self.brief is None else self.brief,
         )
-        return Assumptions(rereading, 0.5 if harsh else 0.1, 0.25 if harsh else 0)
+
+
+def extremes_for(policy: Policy) -> list[Assumptions]:
+    """The kind and the harsh case, where they differ from the usual one for this policy."""
+    kind = harsh = usual = Assumptions()
+    if policy.compact_at or policy.restart_after or policy.restart_every:
+        kind, harsh = kind._replace(rereading=(0, 0)), harsh._replace(rereading=HEAVY_REREADING)
+    if policy.delegate_reading or policy.programmatic:
+        kind, harsh = kind._replace(digest_share=0.1), harsh._replace(digest_share=0.5)
+    if policy.ttl or policy.keep_alive:
+        harsh = harsh._replace(still_missed=0.25)
+    return [case for case in (kind, harsh) if case != usual]
 
 
 class Bill(Struct, gc=False):
@@ -76,6 +108,11 @@ class Context:
             self.pieces[piece.slot], self._offsets[piece.slot] = piece, offset
             offset += piece.tokens
 
+    def removable(self, pieces: list[Piece], step: Step) -> list[Piece]:
+        """A client spares what the model has yet to read. The server does not."""
+        unread = set() if step.rules.refuses_edits else {piece.slot for piece in step.pieces}
+        return [piece for piece in pieces if piece.slot not in unread]
+
     def remove(self, pieces: list[Piece], leaving: int = 0) -> int:
         """Takes blocks out of the history, each leaving a placeholder. Returns the tokens saved."""
         saved = sum(
@@ -91,12 +128,13 @@ class Context:
     def start_over(self, step: Step, size: int) -> None:
         """The history is gone, and the agent reads again some of what it knew."""
         typical = self.assumed.compaction
+        tokens, calls = self.assumed.rereading or (typical.reread_tokens, typical.reread_calls)
         self.bill.tokens_lost += step.billed * max(0, self.size - size)
         self.size, self.intact, self.shortened = size, 0, True
         self.pieces.clear()
-        for _ in range(typical.reread_calls):
+        for _ in range(calls):
             self.send(step, output=_TOOL_CALL_TOKENS, as_observed=False)
-            self.size += typical.reread_tokens // typical.reread_calls + _TOOL_CALL_TOKENS
+            self.size += tokens // calls + _TOOL_CALL_TOKENS
 
     def lifetime(self, step: Step) -> int:
         ttl = self.policy.ttl

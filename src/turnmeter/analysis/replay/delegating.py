@@ -16,7 +16,6 @@ from turnmeter.rules.prices import Prices
 
 SHORTEST_RUN: Final = 3
 CODE_TOOL_TOKENS: Final = 2500
-_BRIEF_TOKENS: Final = 400  # a subagent's task, or a script
 _LONGEST_DIGEST: Final = 4000  # that a subagent writes
 _LEAST_CONTAINER_SECONDS: Final = 300
 _SHELLS: Final = frozenset(
@@ -55,12 +54,12 @@ def delegate_reading(script: Script, policy: Policy, prices: Prices, assumed: As
             steps += run
             continue
         asking, digest = steps.pop(), min(_LONGEST_DIGEST, round(read * assumed.digest_share))
-        errand = [made_up(asking, script.floor + _BRIEF_TOKENS, asking.output)]
+        errand = [made_up(asking, script.floor + assumed.brief, asking.output)]
         errand += [made_up(step, step.growth, step.output, pieces=step.pieces) for step in run]
         errand[-1].output = digest
         steps += [
-            replace(asking, output=_BRIEF_TOKENS),
-            replace(_closing(run, _BRIEF_TOKENS + digest), detour=tuple(errand)),
+            replace(asking, output=assumed.brief),
+            replace(_closing(run, assumed.brief + digest), detour=tuple(errand)),
         ]
     return with_steps(script, steps)
 
@@ -89,10 +88,10 @@ def call_from_code(script: Script, policy: Policy, prices: Prices, assumed: Assu
             continue
         asking, *run = run  # the first result, often a list, decides what the script asks for
         digest = round(sum(step.growth for step in run) * assumed.digest_share)
-        closing = _closing(run, _BRIEF_TOKENS + digest)
+        closing = _closing(run, assumed.brief + digest)
         if asking.time > paid_until:
             closing.fee = _LEAST_CONTAINER_SECONDS * asking.rates.fees.get(Meter.CONTAINER_SECONDS, 0)
             paid_until = asking.time + _LEAST_CONTAINER_SECONDS
-        steps += [replace(asking, output=_BRIEF_TOKENS), closing]
+        steps += [replace(asking, output=assumed.brief), closing]
     steps[0] = replace(steps[0], growth=steps[0].growth + CODE_TOOL_TOKENS)
     return with_steps(script, steps, script.prefix + CODE_TOOL_TOKENS, script.floor + CODE_TOOL_TOKENS)

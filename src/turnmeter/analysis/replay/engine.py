@@ -37,7 +37,7 @@ KEEPERS: Final[dict[str, Keeper]] = {
     "frame": pictures.mind_limits,
 }
 _FROM_COUNTS_ALONE: Final = {"ttl", "keep_alive", "compact_at", "restart_after", "restart_every"}
-_PING_MARGIN: Final = 30  # seconds before expiry
+PING_MARGIN: Final = 30  # seconds before expiry
 
 
 def settings_of(policy: Policy) -> list[str]:
@@ -97,8 +97,8 @@ def _keep_warm(context: Context, last: Step, until: float) -> None:
 
 def _ping_times(since: float, until: float, lifetime: int, keep_alive: int) -> Iterator[float]:
     time = since
-    while time + lifetime - _PING_MARGIN < until and time + lifetime < since + keep_alive:
-        time += lifetime - _PING_MARGIN
+    while time + lifetime - PING_MARGIN < until and time + lifetime < since + keep_alive:
+        time += lifetime - PING_MARGIN
         yield time
 
 

@@ -5,7 +5,7 @@ from typing import Any, Final, NamedTuple
 
 from msgspec.structs import replace
 
-from turnmeter.analysis.replay.context import Assumptions, Bill
+from turnmeter.analysis.replay.context import Assumptions, Bill, Stated
 from turnmeter.analysis.replay.engine import run
 from turnmeter.analysis.replay.script import Piece, Script, Step
 from turnmeter.analysis.replay.vetting import assumptions_of, vet
@@ -108,6 +108,6 @@ def estimate(sketch: Sketch, policy: Policy, prices: Prices) -> dict[str, Any]:
             mode: dollars(bill_of(replace(uncached if mode == "none" else policy, cache=mode)).cost)
             for mode in ("none", "prefix", "all")
         },
-        "assumptions": list(assumptions_of(policy, assumed))[:-1],
+        "assumptions": list(assumptions_of(policy, {}, Stated())),
         "notes": notes,
     }

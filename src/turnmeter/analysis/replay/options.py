@@ -16,7 +16,7 @@ COMPACTION_SIZES: Final = (100_000, 150_000, 200_000, 250_000, 350_000, 500_000)
 _CLAUDE_CODE_RESERVE: Final = 33_000  # 2.1.358 compacts this far below the window that it is given
 _TURN_CACHING_ON: Final = (
     'Anthropic SDK: messages.create(..., cache_control={"type": "ephemeral"})',
-    'LangChain: ChatAnthropic(...).bind(cache_control={"type": "ephemeral"})',
+    'LangChain: ChatAnthropic(..., model_kwargs={"cache_control": {"type": "ephemeral"}})',
     "pydantic-ai: AnthropicModelSettings(anthropic_cache_messages=True, anthropic_cache_instructions=True)",
     'LiteLLM: cache_control_injection_points=[{"location": "message", "index": -1}]',
     'Bedrock Converse: end the system prompt and the last message with {"cachePoint": {"type": "default"}}',
@@ -152,7 +152,7 @@ def _for_own_code(agent: str, traits: Traits) -> Iterator[Option]:
         how = "Run both on your tasks, and let `turnmeter compare` decide by cost per success."
         yield option("model", change, {"switch_to": traits.cheaper_model}, how, lossy=True)
     for frame in traits.frames[:2]:
-        how = f"turnmeter.Screen(capture, frame={frame}) fits frames and maps clicks back."
+        how = f"turnmeter.Screen(capture, model, size={frame}) fits frames and maps clicks back."
         yield option("frame", f"Shrink images to {name_frame(frame)}", {"frame": frame}, how, lossy=True)
     for every in (2, 4, 6, 8, 12, 16, 25) if traits.frames else ():
         settings = {"keep_images": 3, "prune_every": every}

@@ -65,10 +65,12 @@ def prune_images(context: Context) -> Callable[[Step], None]:
     def act(step: Step) -> None:
         nonlocal seen
         seen += sum(1 for piece in step.pieces if piece.block.image)
-        if seen > every:
-            seen = 1
+        # Where the server must do it, its trigger is the number of results that it holds.
+        if (seen >= keep + every) if step.rules.refuses_edits else (seen > every):
+            seen = keep if step.rules.refuses_edits else 1
             images = [piece for piece in context.pieces.values() if piece.block.image]
-            context.bill.tokens_lost += step.billed * context.remove(images[: max(0, len(images) - keep)])
+            old = context.removable(images[: max(0, len(images) - keep)], step)
+            context.bill.tokens_lost += step.billed * context.remove(old)
 
     return act
 

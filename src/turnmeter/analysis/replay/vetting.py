@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Final
 
+from turnmeter.analysis.compactions import Typical
 from turnmeter.analysis.replay import delegating, tools
-from turnmeter.analysis.replay.context import Assumptions
+from turnmeter.analysis.replay.context import HEAVY_REREADING, Assumptions, Stated
 from turnmeter.errors import TurnmeterError
 from turnmeter.model import Setup
 from turnmeter.rules.caching import CacheRules, cache_rules
@@ -56,29 +57,29 @@ def vet(
         yield "Some of these models refuse a history that the client edits; have the server clear it."
 
 
-def assumptions_of(policy: Policy, assumed: Assumptions) -> Iterator[str]:
-    typical, digest = assumed.compaction, f"{assumed.digest_share:.0%} of what it reads (range: 10% to 50%)"
-    basis = (
-        f"the medians of your {typical.measured_on} compactions" if typical.measured_on else "typical figures"
-    )
-    rereading = f"{typical.reread_tokens:,} tokens are read again in {typical.reread_calls} calls"
-    if policy.cache in ("prefix", "all"):
-        yield "One marker ends the tools and system prompt" + (
-            ", and one the history." if policy.cache == "all" else "."
-        )
+def assumptions_of(policy: Policy, compactions: Mapping[str, Typical], stated: Stated) -> Iterator[str]:
+    digest = f"{Assumptions().digest_share:.0%} of what it reads (range: 10% to 50%)"
+    if policy.cache == "prefix":
+        yield "One marker ends the tools and system prompt."
+    if policy.cache == "all":
+        yield "One marker ends the tools and system prompt, and one the history."
     if policy.ttl or policy.keep_alive:
         yield "A return within the lifetime hits (range: a quarter of the rescued ones miss anyway)."
     if policy.keep_alive:
         yield "Keep-alive calls also follow the last call of a session."
-    if policy.compact_at or policy.switch_to:
-        yield (
-            f"A compaction writes {typical.summary:,} tokens, keeps {typical.kept:,} and takes {typical.seconds:.0f} s; "
-            f"then {rereading} (range: none to at least twice that). These are {basis}."
-        )
+    restarts = policy.restart_after or policy.restart_every
+    if policy.compact_at or policy.switch_to or restarts:
+        for agent, typical in compactions.items() or [("", Typical())]:
+            basis = f"As in {agent}'s {typical.measured_on} real ones" if typical.measured_on else "Typically"
+            yield (
+                f"{basis}, a compaction writes {typical.summary:,} tokens, keeps {typical.kept:,}, takes "
+                f"{typical.seconds:.0f} s, and {typical.reread_tokens:,} tokens are then read again "
+                f"(range: 0 to {HEAVY_REREADING[0]:,})."
+            )
     if policy.compact_at:
-        yield "A thread whose first prompt leaves no room below the threshold compacts a little above it."
-    if policy.restart_after or policy.restart_every:
-        yield f"After a fresh start nothing is kept, and {rereading}, as after a compaction."
+        yield "Real compactions below the threshold stay. Where the first prompt leaves no room, it is raised."
+    if restarts:
+        yield "After a fresh start nothing is kept, and as much is read again as after a compaction."
     if policy.clear_at or policy.cap_results or policy.keep_images is not None:
         yield "The agent never asks again for what was cleared or cut."
     if policy.clear_at or policy.keep_images is not None:
@@ -99,4 +100,5 @@ def assumptions_of(policy: Policy, assumed: Assumptions) -> Iterator[str]:
         yield "Token counts scale with the tokenizer's density, and a thread that outgrows the window compacts."
     if policy.frame or policy.detail or policy.zoom:
         yield "The model acts as well on the smaller images."
-    yield "Each observed miss that this policy does not explain is kept."
+    if given := [flag_of(name) for name, value in stated._asdict().items() if value is not None]:
+        yield f"What you gave with {', '.join(given)} replaces the figure above, and has no range."

@@ -9,9 +9,9 @@ from msgspec.structs import asdict
 
 from turnmeter.analysis.books import Books
 from turnmeter.analysis.chain import chain_of
-from turnmeter.analysis.compactions import Typical, typical_compaction
+from turnmeter.analysis.compactions import Typical, typical_compactions
 from turnmeter.analysis.openings import Opening, opening_of, with_predecessors
-from turnmeter.analysis.replay.context import Assumptions, Bill
+from turnmeter.analysis.replay.context import Assumptions, Bill, Stated, extremes_for
 from turnmeter.analysis.replay.engine import needs_blocks, replay, settings_of
 from turnmeter.analysis.replay.script import Recording
 from turnmeter.analysis.replay.vetting import assumptions_of, vet
@@ -21,15 +21,6 @@ from turnmeter.model import Depth, Money, Thread, dollars
 from turnmeter.rules.policy import AS_RAN, Policy
 
 CAVEAT: Final = "A replay repeats the same steps. It cannot know how the model would have behaved."
-_UNCERTAIN: Final = {
-    "ttl",
-    "keep_alive",
-    "compact_at",
-    "restart_after",
-    "restart_every",
-    "delegate_reading",
-    "programmatic",
-}
 
 Trial: TypeAlias = tuple[Policy, Assumptions]
 
@@ -37,8 +28,9 @@ Trial: TypeAlias = tuple[Policy, Assumptions]
 class Surroundings(NamedTuple):
     """What one thread's replay needs to know of the others."""
 
-    compaction: Typical = Typical()
+    compactions: dict[str, Typical] = {}  # by agent
     prefix_sent_ago: dict[str, float] = {}  # by thread
+    stated: Stated = Stated()
 
 
 class Outcome(Struct):
@@ -62,16 +54,16 @@ class Outcomes(Struct):
 def surroundings_of(books: Books, scope: Scope, policies: Iterable[Policy]) -> Surroundings:
     settings = {name for policy in policies for name in settings_of(policy)}
     compacts = settings & {"compact_at", "restart_after", "restart_every", "switch_to"}
-    compaction = typical_compaction(books, scope) if compacts else Typical()
+    compactions = typical_compactions(books, scope) if compacts else {}
     if "cache" not in settings or not any(x.depth is Depth.BODIES for x, _ in books.tallies(scope.selection)):
-        return Surroundings(compaction)
+        return Surroundings(compactions)
     openings = [opening for part in books.map(partial(_openings, scope), scope.selection) for opening in part]
     gaps = {
         opening.thread.id: max(0, opening.link.time - earlier.last_sent)
         for opening, earlier, _ in with_predecessors(openings)
         if earlier and opening.prefix
     }
-    return Surroundings(compaction, gaps)
+    return Surroundings(compactions, gaps)
 
 
 def _openings(scope: Scope, threads: Iterable[Thread]) -> list[Opening]:
@@ -86,13 +78,16 @@ class Replayer:
         self._lifetimes = {link.lifetime for link in self.recording.links}
         self._longest_gap = max((link.gap or 0 for link in self.recording.links), default=0)
         self._has_images = any(block.image for block in thread.blocks)
+        self._compaction, self._stated = around.compactions.get(thread.agent, Typical()), around.stated
         self._bills: dict[Trial, Bill] = {}
 
     def bill(self, policy: Policy, assumed: Assumptions) -> Bill:
         policy = self._without_idle_settings(policy)
         trial = policy, assumed if policy != AS_RAN or assumed.blind else Assumptions()
         if trial not in self._bills:
-            self._bills[trial] = replay(self.recording, *trial)
+            self._bills[trial] = replay(
+                self.recording, policy, self._stated.over(trial[1]._replace(compaction=self._compaction))
+            )
         return self._bills[trial]
 
     def _without_idle_settings(self, policy: Policy) -> Policy:
@@ -145,6 +140,7 @@ def whatif(
     policy: Policy,
     sweep: tuple[str, Sequence[Policy]] | None = None,
     blind: bool = False,
+    stated: Stated | None = None,
 ) -> dict[str, Any]:
     """`sweep` is a setting's name and the policies that differ in it. `blind` adds the model's own error."""
     total, setups = GrandTotal(), {}
@@ -153,11 +149,8 @@ def whatif(
         setups[tally.setup] = tally.time
     swept = sweep[1] if sweep else ()
     warnings = [*dict.fromkeys(note for each in (policy, *swept) for note in vet(each, setups, scope.prices))]
-    around = surroundings_of(books, scope, (policy, *swept))
-    assumed = Assumptions(around.compaction)
-    extremes = (
-        [assumed.scaled(harsh) for harsh in (False, True)] if _UNCERTAIN & {*settings_of(policy)} else []
-    )
+    around = surroundings_of(books, scope, (policy, *swept))._replace(stated=stated or Stated())
+    assumed, extremes = Assumptions(), extremes_for(policy)
     trials = [(AS_RAN, assumed), (policy, assumed), *((each, assumed) for each in swept)]
     trials += [(AS_RAN, Assumptions(blind=True))] * blind + [(policy, extreme) for extreme in extremes]
     outcomes = replay_all(books, scope, around, trials)
@@ -173,7 +166,12 @@ def whatif(
         "baseline": _counts(baseline.bill),
         "replayed": _counts(replayed.bill),
         "assumptions": [
-            *dict.fromkeys(x for each in (policy, *swept) for x in assumptions_of(each, assumed))
+            *dict.fromkeys(
+                x
+                for each in (policy, *swept)
+                for x in assumptions_of(each, around.compactions, around.stated)
+            ),
+            "Each observed miss that this policy does not explain is kept.",
         ],
         "notes": [*warnings, *_warnings(replayed.bill), CAVEAT, *total.notes()],
     }

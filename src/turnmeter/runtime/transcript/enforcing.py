@@ -6,7 +6,7 @@ from typing import Any, Final, TypeAlias
 
 from msgspec.structs import replace
 
-from turnmeter.analysis.replay.compacting import _WINDOW_SHARE as WINDOW_SHARE
+from turnmeter.analysis.replay.compacting import WINDOW_SHARE
 from turnmeter.analysis.replay.vetting import vet
 from turnmeter.errors import TurnmeterError
 from turnmeter.model import Setup

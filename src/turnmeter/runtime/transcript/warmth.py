@@ -3,7 +3,7 @@
 import threading
 from typing import Any, Final
 
-from turnmeter.analysis.replay.engine import _PING_MARGIN as RENEWAL_MARGIN
+from turnmeter.analysis.replay.engine import PING_MARGIN
 from turnmeter.dialects.wire import Json
 from turnmeter.errors import TurnmeterError
 from turnmeter.runtime import recorder
@@ -41,7 +41,7 @@ class Warmth:
             is_wanted = now < expiry < self._used + (self._api.policy.keep_alive or 0)
             if not self._renewal or not is_wanted or self._stopped.is_set():
                 return False
-            if now >= expiry - RENEWAL_MARGIN:
+            if now >= expiry - PING_MARGIN:
                 self._api.create(self._client)(**self._renewal)
                 self._renewed = now
             return True
