@@ -44,7 +44,7 @@ SOURCES: Final = (
     Source(
         "claude_code",
         "Claude Code",
-        "title and web-search calls; before 2.1.300 also the system prompt, tools and compaction calls",
+        "title and web-search calls, nor, before 2.1.300, the system prompt, tools and compaction calls",
         places=(
             "{CLAUDE_CONFIG_DIR:~/.claude}/projects",
             "~/.config/claude/projects",
@@ -55,7 +55,7 @@ SOURCES: Final = (
     Source(
         "codex",
         "Codex",
-        "before 0.154, compaction calls and built-in tool definitions",
+        "compaction calls and built-in tool definitions, in older versions",
         places=("{CODEX_HOME:~/.codex}/sessions", "{CODEX_HOME:~/.codex}/archived_sessions"),
         names=("*.jsonl", "*.jsonl.zst"),
     ),
@@ -77,7 +77,7 @@ SOURCES: Final = (
     Source(
         "pi",
         "pi",
-        "in older files, the system prompt, tools and compaction calls",
+        "the system prompt, tools and compaction calls, in older files",
         places=("{PI_CODING_AGENT_DIR:~/.pi/agent}/sessions", "{PI_CODING_AGENT_SESSION_DIR}"),
     ),
     Source(
