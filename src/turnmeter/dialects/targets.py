@@ -70,7 +70,7 @@ def describe_call(tool: str, arguments: Raw | bytes | str) -> tuple[str, int]:
     traits = _TRAITS.get(tool.lower(), 0)
     try:
         given = _decode_input(arguments)
-    except (DecodeError, UnicodeError):
+    except (DecodeError, UnicodeError, RecursionError):
         patched = _PATCHED_FILE.search(arguments if isinstance(arguments, str) else str(arguments, "latin-1"))
         return (patched[1], Trait.EDITS) if patched else ("", traits)
     name = given.file_path or given.path or given.filePath or given.absolute_path or given.notebook_path

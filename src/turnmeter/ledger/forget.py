@@ -4,14 +4,15 @@ from msgspec.structs import replace
 
 from turnmeter.analysis.selection import Selection
 from turnmeter.analysis.sightings import Sought, without
-from turnmeter.ledger.packing import pack, pack_keys, unpack_keys
+from turnmeter.ledger.packing import encode, pack, pack_keys, unpack_keys
+from turnmeter.ledger.rows import read_rows, write_row
 from turnmeter.ledger.store import Ledger
 from turnmeter.model import Flag
 
 
 def forgotten_in(ledger: Ledger) -> Sought:
     gone = Sought(set(), set())
-    for keys, seeks in ledger.database.execute("SELECT keys, seeks FROM forgotten"):
+    for keys, seeks in read_rows(ledger.database, "forgotten"):
         gone.keys.update(unpack_keys(keys))
         gone.seeks.update(unpack_keys(seeks))
     return gone
@@ -19,7 +20,7 @@ def forgotten_in(ledger: Ledger) -> Sought:
 
 def forget(ledger: Ledger, selection: Selection) -> int:
     """Returns the number of calls forgotten."""
-    execute = ledger.database.execute
+    database = ledger.database
     gone = Sought(set(), set())
     calls = 0
     with ledger.transaction():
@@ -29,7 +30,7 @@ def forget(ledger: Ledger, selection: Selection) -> int:
                 gone.seeks.update(call.seeks[:1])  # the rest may be shared with a sibling fork
                 calls += not call.flags & Flag.PART
         keys = gone.keys | gone.seeks
-        for number, stored in execute("SELECT thread, body FROM keys").fetchall():
+        for number, stored in read_rows(database, "keys"):
             if not keys.isdisjoint(unpack_keys(stored)):
                 thread = without(ledger.thread(number), gone)
                 if all(call.flags & Flag.COPY for call in thread.calls):
@@ -37,10 +38,17 @@ def forget(ledger: Ledger, selection: Selection) -> int:
                 else:
                     ledger.update(number, pack(thread), blocks=True)
         _drop_orphaned_marks(ledger)
-        execute("INSERT INTO forgotten VALUES (?, ?)", (pack_keys(gone.keys), pack_keys(gone.seeks)))
-        execute("UPDATE files SET path = x'', problems = x'90' WHERE id NOT IN (SELECT file FROM threads)")
-    execute("VACUUM")  # deleted rows stay in the file until it is rebuilt
+        write_row(database, "forgotten", pack_keys(gone.keys), pack_keys(gone.seeks))
+        _drop_orphaned_paths(ledger)
+    database.execute("VACUUM")  # deleted rows stay in the file until it is rebuilt
     return calls
+
+
+def _drop_orphaned_paths(ledger: Ledger) -> None:
+    in_use = {file for _, file, *_ in read_rows(ledger.database, "threads")}
+    for file, path, *facts, _ in read_rows(ledger.database, "files"):
+        if path and file not in in_use:
+            write_row(ledger.database, "files", file, b"", *facts, encode([]))
 
 
 def _drop_orphaned_marks(ledger: Ledger) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import msgpack
 
 from turnmeter.ledger.packing import decode_tallies
+from turnmeter.ledger.rows import read_rows
 from turnmeter.ledger.store import Ledger
 from turnmeter.model import Problem
 from turnmeter.sources import SOURCES
@@ -15,9 +16,9 @@ from turnmeter.sources.discovery import places_of
 
 def inventory(ledger: Ledger) -> dict[str, Any]:
     calls: Counter[int] = Counter()
-    for file, tallies in ledger.database.execute("SELECT file, tallies FROM threads"):
+    for _, file, _, _, tallies in read_rows(ledger.database, "threads"):
         calls[file] += sum(tally.calls for tally in decode_tallies(tallies))
-    files = ledger.database.execute("SELECT id, path, source, size, skipped, problems FROM files").fetchall()
+    files = read_rows(ledger.database, "files")
     rows = []
     for source in SOURCES:
         own = [file for file in files if file[2] == source.module]
@@ -29,16 +30,16 @@ def inventory(ledger: Ledger) -> dict[str, Any]:
                 "source": source.title,
                 "files": len(own),
                 "files_gone": sum(not os.path.exists(path) for path in paths),
-                "bytes": sum(file[3] for file in own),
+                "bytes": sum(file[4] for file in own),
                 "calls": sum(calls[file[0]] for file in own),
-                "skipped": sum(file[4] for file in own),
-                "found_in": [*filter(os.path.isdir, places), *sorted(others)],
-                "looked_in": places,
+                "skipped": sum(file[5] for file in own),
+                "found_in": list(map(_printable, [*filter(os.path.isdir, places), *sorted(others)])),
+                "looked_in": list(map(_printable, places)),
                 "cannot_show": source.cannot_show,
             }
         )
     problems = [
-        Problem(os.fsdecode(file[1]), *problem) for file in files for problem in msgpack.decode(file[5])
+        Problem(os.fsdecode(file[1]), *problem) for file in files for problem in msgpack.decode(file[6])
     ]
     return {
         "rows": rows,

@@ -20,20 +20,22 @@ MIGRATIONS: Final = (
         stamp TEXT NOT NULL,
         size INTEGER NOT NULL,
         skipped INTEGER NOT NULL,
-        problems BLOB NOT NULL
+        problems BLOB NOT NULL,
+        checksum INTEGER NOT NULL
     );
     CREATE TABLE threads (
         id INTEGER PRIMARY KEY,
         file INTEGER NOT NULL,
-        retired INTEGER NOT NULL DEFAULT 0,  -- its file was rewritten without some of its calls
+        retired INTEGER NOT NULL,  -- its file was rewritten without some of its calls
         head BLOB NOT NULL,
-        tallies BLOB NOT NULL
+        tallies BLOB NOT NULL,
+        checksum INTEGER NOT NULL
     );
     CREATE INDEX threads_by_file ON threads (file);
-    CREATE TABLE keys (thread INTEGER PRIMARY KEY, body BLOB NOT NULL);
-    CREATE TABLE calls (thread INTEGER PRIMARY KEY, body BLOB NOT NULL);
-    CREATE TABLE blocks (thread INTEGER PRIMARY KEY, body BLOB NOT NULL);
-    CREATE TABLE forgotten (keys BLOB NOT NULL, seeks BLOB NOT NULL);
+    CREATE TABLE keys (thread INTEGER PRIMARY KEY, body BLOB NOT NULL, checksum INTEGER NOT NULL);
+    CREATE TABLE calls (thread INTEGER PRIMARY KEY, body BLOB NOT NULL, checksum INTEGER NOT NULL);
+    CREATE TABLE blocks (thread INTEGER PRIMARY KEY, body BLOB NOT NULL, checksum INTEGER NOT NULL);
+    CREATE TABLE forgotten (keys BLOB NOT NULL, seeks BLOB NOT NULL, checksum INTEGER NOT NULL);
     CREATE TABLE pushes (place TEXT PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE marks (id INTEGER PRIMARY KEY, body BLOB NOT NULL)
     """,
@@ -63,9 +65,11 @@ def _version_of(database: sqlite3.Connection, path: Path | None) -> int:
         "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
     ).fetchone()
     if application != APPLICATION_ID and tables:
-        raise TurnmeterError(f"{path} is another program's database; move it, or set TURNMETER_HOME")
+        raise TurnmeterError(f"{path} is damaged, or another program's; move it, or set TURNMETER_HOME")
     if version > FORMAT_VERSION:
         raise TurnmeterError(
             f"{path} has format {version}, and this turnmeter reads up to {FORMAT_VERSION}; upgrade turnmeter"
         )
+    if version < 1 and tables:
+        raise sqlite3.DatabaseError("its format version is lost")
     return int(version)

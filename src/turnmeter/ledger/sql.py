@@ -94,9 +94,9 @@ VIEWS: Final = {
         "thread agent session project subagent parent user started compactions task attempt success", _threads
     ),
     "calls": View(
-        "thread number agent session project time day model provider platform version branch effort speed tier "
-        "region response_id request_id purpose error input cache_write long_write cache_read output reasoning "
-        "cost_usd unpriced_tokens miss_reason output_is_lower_bound is_part",
+        "thread number agent session project time day model provider platform version branch effort speed "
+        "tier region response_id request_id purpose error input cache_write long_write cache_read output "
+        "reasoning cost_usd unpriced_tokens miss_reason output_is_lower_bound is_part",
         _calls,
     ),
     "blocks": View(

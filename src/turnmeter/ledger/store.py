@@ -15,6 +15,7 @@ from turnmeter.analysis.tallies import Tally
 from turnmeter.errors import TurnmeterError
 from turnmeter.ledger.packing import Packed, decode_head, decode_tallies, encode, unpack
 from turnmeter.ledger.pool import batched, in_parallel
+from turnmeter.ledger.rows import check_structure, read_row, read_rows, write_row
 from turnmeter.ledger.schema import connect
 from turnmeter.model import Thread
 from turnmeter.settings import home, private_folder
@@ -24,6 +25,8 @@ _Stored: TypeAlias = tuple[bytes, bytes, bytes | None]
 
 _BATCH_BYTES: Final = 1 << 19
 _CALLS_WORTH_A_POOL: Final = 8000
+# Failures that lie with the machine and not with the file's content.
+_CIRCUMSTANCES: Final = tuple(f"SQLITE_{name}" for name in ("BUSY", "CANTOPEN", "FULL", "IOERR", "READONLY"))
 
 
 def ledger_path() -> Path:
@@ -33,17 +36,34 @@ def ledger_path() -> Path:
 @contextmanager
 def open_ledger(scratch: bool = False) -> Iterator["Ledger"]:
     """The user's ledger, or a scratch one. A damaged ledger is reported and never replaced."""
-    path = None if scratch else private_folder() / ledger_path().name
+    path = None if scratch else ledger_path()
     try:
-        with closing(connect(path)) as database:
+        with closing(_connect(path)) as database:
             yield Ledger(database)
-    except sqlite3.OperationalError as error:
-        raise TurnmeterError(f"{path or 'the scratch ledger'}: {error}; nothing in it was changed") from error
     except (sqlite3.DatabaseError, DecodeError) as error:
+        if not path or getattr(error, "sqlite_errorname", "").startswith(_CIRCUMSTANCES):
+            raise _unusable(path, error) from error
         raise TurnmeterError(
             f"{path} is damaged ({error}). It was left as it is, since it may be the only copy of that "
             "history: restore a backup, or move it aside to start afresh"
         ) from error
+
+
+def _connect(path: Path | None) -> sqlite3.Connection:
+    try:
+        if path:
+            private_folder()
+        return connect(path)
+    except OSError as error:
+        raise _unusable(path, error.strerror) from error
+    except (UnicodeError, MemoryError) as error:  # SQLite quotes a garbled schema, or believes a garbled size
+        raise sqlite3.DatabaseError("its schema cannot be read") from error
+
+
+def _unusable(path: Path | None, reason: object) -> TurnmeterError:
+    if not path:
+        return TurnmeterError(f"the scratch ledger: {reason}; TMPDIR chooses its folder")
+    return TurnmeterError(f"{path}: {reason}; nothing in it was changed. TURNMETER_HOME chooses its folder")
 
 
 class Ledger:
@@ -72,11 +92,11 @@ class Ledger:
         from turnmeter.ledger.marks import load_marks
 
         label([(head, tallies) for _, head, tallies in selected], load_marks(self.database))
-        return ((encode(head), *self._stored(number, blocks)[1:]) for number, head, _ in selected)
+        return ((encode(head), *self._bodies(number, blocks)) for number, head, _ in selected)
 
     def _selected(self, selection: Selection) -> Iterator[tuple[int, Thread, list[Tally]]]:
         is_narrowed = selection.since is not None or selection.until is not None or selection.models
-        for number, head, packed in self.database.execute("SELECT id, head, tallies FROM threads").fetchall():
+        for number, _, _, head, packed in read_rows(self.database, "threads"):
             thread = decode_head(head)
             if selection.has_thread(thread):
                 tallies = decode_tallies(packed)
@@ -91,15 +111,11 @@ class Ledger:
                     yield number, thread, tallies
 
     def thread(self, number: int, blocks: bool = True) -> Thread:
-        return unpack(*self._stored(number, blocks))
+        return unpack(read_row(self.database, "threads", number)[3], *self._bodies(number, blocks))
 
-    def _stored(self, number: int, blocks: bool) -> _Stored:
-        stored: _Stored = self.database.execute(
-            "SELECT head, body, (SELECT body FROM blocks WHERE thread = id AND ?)"
-            " FROM threads JOIN calls ON thread = id WHERE id = ?",
-            (blocks, number),
-        ).fetchone()
-        return stored
+    def _bodies(self, number: int, blocks: bool) -> tuple[bytes, bytes | None]:
+        calls = read_row(self.database, "calls", number)[1]
+        return calls, read_row(self.database, "blocks", number)[1] if blocks else None
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -107,6 +123,7 @@ class Ledger:
         self.let_go()
         self.database.execute("BEGIN IMMEDIATE")
         with self.database:
+            check_structure(self.database)  # writing among damaged pages could overwrite sound ones
             yield
 
     def hold_still(self) -> None:
@@ -117,19 +134,18 @@ class Ledger:
         self.database.commit()
 
     def insert(self, file: int, packed: Packed) -> int:
-        execute = self.database.execute
-        row = execute("INSERT INTO threads (file, head, tallies) VALUES (?, ?, ?)", (file, *packed[:2]))
-        execute("INSERT INTO keys VALUES (?, ?)", (row.lastrowid, packed.keys))
-        execute("INSERT INTO calls VALUES (?, ?)", (row.lastrowid, packed.calls))
-        execute("INSERT INTO blocks VALUES (?, ?)", (row.lastrowid, packed.blocks))
-        return row.lastrowid or 0
+        number: int = self.database.execute("SELECT ifnull(max(id), 0) + 1 FROM threads").fetchone()[0]
+        self._write(number, file, False, packed, blocks=True)
+        return number
 
-    def update(self, number: int, packed: Packed, blocks: bool = False) -> None:
-        self.database.execute("UPDATE threads SET head = ?, tallies = ? WHERE id = ?", (*packed[:2], number))
+    def update(self, number: int, packed: Packed, blocks: bool = False, retire: bool = False) -> None:
+        _, file, retired, *_ = read_row(self.database, "threads", number)
+        self._write(number, file, retired or retire, packed, blocks)
+
+    def _write(self, number: int, file: int, retired: bool, packed: Packed, blocks: bool) -> None:
+        write_row(self.database, "threads", number, file, int(retired), packed.head, packed.tallies)
         for table in ("keys", "calls", "blocks") if blocks else ("keys", "calls"):
-            self.database.execute(
-                f"UPDATE {table} SET body = ? WHERE thread = ?", (getattr(packed, table), number)
-            )
+            write_row(self.database, table, number, getattr(packed, table))
 
     def delete(self, number: int) -> None:
         self.database.execute("DELETE FROM threads WHERE id = ?", (number,))

@@ -11,6 +11,7 @@ from turnmeter.analysis.sightings import Sought, settle, standing, without
 from turnmeter.ledger.forget import forgotten_in
 from turnmeter.ledger.packing import Packed, encode, pack, unpack_keys
 from turnmeter.ledger.pool import batched, cores, in_parallel
+from turnmeter.ledger.rows import read_row, read_rows, write_row
 from turnmeter.ledger.store import Ledger
 from turnmeter.model import Flag, Problem
 from turnmeter.sources import SOURCES, Source
@@ -56,6 +57,7 @@ def sync(
 
 
 def _changed(ledger: Ledger, files: Iterable[Found]) -> list[Found]:
+    # No checksum is needed: a garbled stamp only makes its file look changed.
     known = {row[0]: row[1:] for row in ledger.database.execute("SELECT id, source, stamp FROM files")}
     changed = []
     for found in files:
@@ -105,7 +107,7 @@ class _Writer:
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self.execute = ledger.database.execute
+        self.database = ledger.database
         self.forgotten = forgotten_in(ledger)
         self.written: set[int] = set()
         self.new_keys: set[int] = set()
@@ -118,26 +120,15 @@ class _Writer:
             self._replace_threads(file, result)
         path = found.path if result.threads or result.problems else ""
         problems = encode([(problem.line, problem.reason) for problem in result.problems])
-        self.execute(
-            "REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (
-                file,
-                os.fsencode(path),
-                result.source.module if result.source else "",
-                "" if result.failed else result.stamp,
-                found.size,
-                result.skipped,
-                problems,
-            ),
-        )
+        source, stamp = result.source.module if result.source else "", "" if result.failed else result.stamp
+        row = file, os.fsencode(path), source, stamp, found.size, result.skipped, problems
+        write_row(self.database, "files", *row)
 
     def _replace_threads(self, file: int, result: FileResult) -> None:
         keys = [unpack_keys(packed.keys) for packed in result.threads]
-        earlier = self.execute(
-            "SELECT id, body FROM threads JOIN keys ON thread = id WHERE file = ?", (file,)
-        )
         present: set[int] = set()
-        for number, old_keys in earlier.fetchall():
+        for (number,) in self.database.execute("SELECT id FROM threads WHERE file = ?", (file,)).fetchall():
+            old_keys = read_row(self.database, "keys", number)[1]
             present = present or set().union(*keys)
             if present.issuperset(unpack_keys(old_keys)):
                 self.ledger.delete(number)
@@ -160,20 +151,19 @@ class _Writer:
         if all(call.flags & Flag.COPY for call in thread.calls):
             self.ledger.delete(number)
         else:
-            self.ledger.update(number, pack(thread))
-            self.execute("UPDATE threads SET retired = 1 WHERE id = ?", (number,))
+            self.ledger.update(number, pack(thread), retire=True)
 
     def settle(self) -> None:
-        stored = [(number, unpack_keys(keys)) for number, keys in self._keys(written=False)]
-        shared = self.shared_keys
-        for _, keys in stored:
+        stored, shared = read_rows(self.database, "keys"), self.shared_keys
+        for keys in (unpack_keys(keys) for number, keys in stored if number not in self.written):
             shared.update(self.new_keys.intersection(keys), self.withdrawn_keys.intersection(keys))
         if not shared:
             return
-        stored += [(number, unpack_keys(keys)) for number, keys in self._keys(written=True)]
-        retired = {number for (number,) in self.execute("SELECT id FROM threads WHERE retired")}
+        retired = {number for (number,) in self.database.execute("SELECT id FROM threads WHERE retired")}
         involved = {
-            n: self.ledger.thread(n, blocks=False) for n, keys in stored if not shared.isdisjoint(keys)
+            n: self.ledger.thread(n, blocks=False)
+            for n, keys in stored
+            if not shared.isdisjoint(unpack_keys(keys))
         }
         numbers = sorted(
             involved, key=lambda n: (n in retired, standing(involved[n]), -len(involved[n].calls), n)
@@ -181,10 +171,3 @@ class _Writer:
         threads = [involved[number] for number in numbers]
         for index in settle(threads, shared):
             self.ledger.update(numbers[index], pack(threads[index]))
-
-    def _keys(self, written: bool) -> Iterator[tuple[int, bytes]]:
-        return (
-            row
-            for row in self.execute("SELECT thread, body FROM keys")
-            if (row[0] in self.written) == written
-        )

@@ -12,7 +12,10 @@ from turnmeter.rules.models import maker_of
 
 Dollars: TypeAlias = Annotated[float, Meta(ge=-1e6, le=1e6)]
 Milliseconds: TypeAlias = float
+Moment: TypeAlias = Annotated[datetime, Meta(tz=True)]  # for logs whose dates always name their zone
 
+# Every platform can turn a time between these into a date, in any zone. Windows is the narrowest.
+_LONG_AGO: Final = 2 * 86_400
 _FAR_FUTURE: Final = 1e10
 
 # The names that OpenCode, pi, Cline, Inspect and LiteLLM give to the same services.
@@ -83,4 +86,4 @@ def seconds(time: datetime | float | None) -> float | None:
 
 
 def plausible(time: float | None) -> float | None:
-    return time if time and 0 < time < _FAR_FUTURE else None
+    return time if time and _LONG_AGO < time < _FAR_FUTURE else None

@@ -40,7 +40,8 @@ def _roots(variable: str, default: str) -> list[str]:
         if sys.platform == "darwin":
             return ["~/Library/Application Support"]
         return [os.environ.get("APPDATA" if sys.platform == "win32" else "XDG_CONFIG_HOME") or "~/.config"]
-    return [root for root in (os.environ.get(variable) or default).split(",") if root]
+    given = os.environ.get(variable) or default
+    return [given] if os.path.isdir(given) else [root for root in given.split(",") if root]
 
 
 class Search:
@@ -48,7 +49,7 @@ class Search:
 
     def __init__(self) -> None:
         self.problems: list[Problem] = []
-        self._folders: set[tuple[int, int]] = set()
+        self._folders: set[tuple[int, int | str]] = set()
 
     def usual_places(self) -> Iterator[Found]:
         for source in SOURCES:
@@ -76,9 +77,11 @@ class Search:
             folder = folders.pop()
             try:
                 facts = os.stat(folder)
-                if (facts.st_dev, facts.st_ino) in self._folders:
+                # Some network and cloud drives on Windows number every folder 0.
+                identity = facts.st_dev, facts.st_ino or os.path.realpath(folder)
+                if identity in self._folders:
                     continue
-                self._folders.add((facts.st_dev, facts.st_ino))
+                self._folders.add(identity)
                 entries = list(os.scandir(folder))
             except OSError as error:
                 self.problems.append(Problem(folder, 0, error.strerror or "cannot be listed"))
@@ -91,9 +94,9 @@ class Search:
 
     def _found(self, entry: os.DirEntry[str], source: Source | None) -> Iterator[Found]:
         try:
-            facts = entry.stat()
+            facts = os.stat(entry.path)  # on Windows the listing lags behind a file that is being written
         except OSError as error:
-            if source:
+            if source or isinstance(error, PermissionError):
                 self.problems.append(Problem(entry.path, 0, error.strerror or "cannot be read"))
         else:
             if stat.S_ISREG(facts.st_mode) and facts.st_size:

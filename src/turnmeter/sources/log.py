@@ -1,15 +1,14 @@
 """One input file, as a reader sees it: plain or compressed, read in bounded memory, with its problems."""
 
-import io
-import os
+import re
 from collections.abc import Iterator
-from importlib import import_module
-from typing import IO, Final, TypeVar, cast
+from typing import IO, Final, TypeVar
 
 from msgspec import DecodeError, json
 
 from turnmeter.errors import TurnmeterError
 from turnmeter.model import Problem
+from turnmeter.sources.unpacking import codec_of, unpacked
 
 T = TypeVar("T")
 
@@ -17,16 +16,14 @@ HEAD_BYTES: Final = 1 << 16
 CHUNK_BYTES: Final = 1 << 19  # stays in the processor's cache between reading and decoding
 MAX_LINE_BYTES: Final = 128 << 20
 MAX_DOCUMENT_BYTES: Final = 512 << 20
-MAX_EXPANSION: Final = 1000  # logs compress about tenfold, and traffic with its repeats a few hundredfold
 MAX_PROBLEMS: Final = 100
 
 _BOM: Final = b"\xef\xbb\xbf"
-_DECOMPRESSORS: Final = {
-    b"\x1f\x8b": "gzip",
-    b"\x28\xb5\x2f\xfd": "zstandard",
-    b"\xfd7zXZ": "lzma",
-    b"BZh": "bz2",
-}
+_HOPELESS_LINES: Final = 20_000  # bad ones in a single chunk; no log's lines are so short
+# Group 1 is what must stay: an escaped backslash, or a whole surrogate pair.
+_SURROGATE: Final = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
+_CUT_SHORT: Final = "its compressed data is cut short or damaged; only what comes before that is read"
+_GIVEN_UP: Final = "it is no log from here on, so the rest is not read"
 _UNDECODABLE: Final = (DecodeError, UnicodeError, RecursionError)
 
 
@@ -37,9 +34,7 @@ class Log:
         self.skipped = 0  # counts on past the problems that are kept
         with open(path, "rb") as file:
             self.head = file.read(HEAD_BYTES)
-        self._codec = next(
-            (name for magic, name in _DECOMPRESSORS.items() if self.head.startswith(magic)), ""
-        )
+        self._codec = codec_of(self.head)
         if self._codec:
             with self.open() as file:
                 self.head = file.read(HEAD_BYTES)
@@ -50,13 +45,18 @@ class Log:
         """The file's bytes, decompressed."""
         if not self._codec:
             return open(self.path, "rb")
-        return io.BufferedReader(cast(io.RawIOBase, import_module(self._codec).open(self.path, "rb")))
+        return unpacked(self.path, self._codec, self._report_damage)
+
+    def _report_damage(self) -> None:
+        if not any(problem.reason == _CUT_SHORT for problem in self.problems):  # it may be opened often
+            self.skipped += 1
+            self.problems.insert(0, Problem(self.path, 0, _CUT_SHORT))
 
     def report(self, line: int, reason: object) -> None:
         """Notes input that was left out. The reason must not quote content."""
         self.skipped += 1
         if len(self.problems) < MAX_PROBLEMS:
-            self.problems.append(Problem(self.path, line, str(reason)))
+            self.problems.append(Problem(self.path, line, str(reason).encode(errors="replace").decode()))
 
     def content(self) -> bytes:
         """The whole file, for formats that are one document."""
@@ -91,7 +91,7 @@ class Log:
         for number, line in enumerate(chunk.split(b"\n"), first):
             if line and not line.isspace():
                 try:
-                    record = decoder.decode(line)
+                    record = _decode_or_mend(decoder, line)
                 except _UNDECODABLE as error:
                     self.report(number, error)
                 else:
@@ -99,7 +99,6 @@ class Log:
 
     def _chunks(self, lines: "_LineCounter") -> Iterator[tuple[int, bytes]]:
         """Runs of whole lines, each with its offset."""
-        limit = max(os.path.getsize(self.path) * MAX_EXPANSION, MAX_LINE_BYTES)
         with self.open() as file:
             offset = len(file.read(self._start))
             while chunk := file.read(CHUNK_BYTES):
@@ -109,14 +108,25 @@ class Log:
                     chunk = chunk[: chunk.rfind(b"\n") + 1]
                     number = lines.number_at(offset) + chunk.count(b"\n")
                     self.report(number, f"the line is longer than {MAX_LINE_BYTES >> 20} MB")
-                    while rest and not rest.endswith(b"\n") and offset + length <= limit:
+                    while rest and not rest.endswith(b"\n"):
                         rest = file.readline(CHUNK_BYTES)
                         length += len(rest)
                     rest = b""
+                skipped = self.skipped
                 yield offset, chunk + rest
                 offset += length
-                if self._codec and offset > limit:
-                    raise TurnmeterError(f"it expands more than {MAX_EXPANSION} times; decompress it first")
+                if self.skipped - skipped > _HOPELESS_LINES:
+                    self.problems.insert(0, Problem(self.path, lines.number_at(offset), _GIVEN_UP))
+                    return
+
+
+def _decode_or_mend(decoder: json.Decoder[T], line: bytes) -> T:
+    """Half an emoji, as JavaScript leaves when it cuts a string, or a stray byte must not cost a call."""
+    try:
+        return decoder.decode(line)
+    except (DecodeError, UnicodeError):
+        text = line.decode("utf-8-sig", "replace")
+        return decoder.decode(_SURROGATE.sub(lambda found: found[1] or "\ufffd", text).encode())
 
 
 class _LineCounter:

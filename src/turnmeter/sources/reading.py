@@ -7,6 +7,7 @@ from turnmeter.model import Problem, Thread
 from turnmeter.sources import SOURCES, Source
 from turnmeter.sources.discovery import Found
 from turnmeter.sources.log import Log
+from turnmeter.sources.vetting import vet
 
 
 class Reading(NamedTuple):
@@ -22,8 +23,8 @@ def read_file(found: Found) -> Reading:
     try:
         log = Log(found.path)
         source = source or next((known for known in SOURCES if known.reader.recognises(log)), None)
-        threads = list(source.reader.read(log)) if source else []
-        return Reading(source, threads, log.problems, log.skipped)
+        threads = [vet(thread, log) for thread in source.reader.read(log)] if source else []
+        return Reading(source, threads, log.problems, log.skipped, failed=bool(log.problems and not source))
     except OSError as error:
         reason = error.strerror or str(error)
     except TurnmeterError as error:

@@ -1,11 +1,11 @@
 """The fields of Codex's rollout lines that matter."""
 
-from datetime import datetime
 from typing import Any, Final
 
 from msgspec import Raw, Struct, json
 
 from turnmeter.model import Count
+from turnmeter.sources.calls import Moment
 
 ABSENT: Final = Raw()
 
@@ -27,13 +27,13 @@ class Usage(Fields, frozen=True):
 class Info(Fields, frozen=True):
     total_token_usage: Usage | None = None
     last_token_usage: Usage | None = None
-    model_context_window: int | None = None
+    model_context_window: Count | None = None
 
 
 class Window(Fields, frozen=True):
     used_percent: float | None = None
-    window_minutes: int | None = None
-    resets_at: float | datetime | None = None
+    window_minutes: Count | None = None
+    resets_at: float | Moment | None = None
     resets_in_seconds: float | None = None
 
 
@@ -108,7 +108,7 @@ class Payload(Fields, frozen=True):
 
 
 class Line(Fields, frozen=True):
-    timestamp: datetime | None = None
+    timestamp: Moment | None = None
     type: str = ""
     payload: Payload | None = None
 

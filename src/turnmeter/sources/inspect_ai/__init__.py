@@ -11,7 +11,8 @@ from turnmeter.model import Thread
 from turnmeter.sources.documents import parse, parse_record, parse_records
 from turnmeter.sources.inspect_ai.records import Header, Sample
 from turnmeter.sources.inspect_ai.sample import threads_of
-from turnmeter.sources.log import MAX_DOCUMENT_BYTES, MAX_EXPANSION, Log
+from turnmeter.sources.log import MAX_DOCUMENT_BYTES, Log
+from turnmeter.sources.unpacking import MAX_EXPANSION
 
 if TYPE_CHECKING:
     from zipfile import ZipFile, ZipInfo
