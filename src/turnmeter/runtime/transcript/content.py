@@ -21,8 +21,19 @@ from turnmeter.runtime.transcript.history import History, Part
 _TEXTS: Final = ("text", "input_text")
 _IMAGES: Final = ("image", "input_image")
 _FILES: Final = ("document", "input_file")
-_PAYLOADS: Final = {"text", "source", "image_url", "file_id", "file_data", "file_url", "tool_name"}
-_BLOCKS: Final = (*_TEXTS, *_IMAGES, *_FILES, "search_result", "tool_reference", "container_upload")
+# Data can have a `type` too, so a block is known by one of these fields beside it.
+_BLOCKS: Final[dict[str, dict[str, type]]] = {
+    "text": {"text": str},
+    "input_text": {"text": str},
+    "image": {"source": dict},
+    "input_image": {"image_url": str, "file_id": str},
+    "document": {"source": dict},
+    "input_file": {"file_data": str, "file_url": str, "file_id": str},
+    "search_result": {"content": list},
+    "tool_reference": {"tool_name": str},
+    "container_upload": {"file_id": str},
+    "browser_state": {"tabs": list},
+}
 _MARKERS: Final = ("cache_control", "prompt_cache_breakpoint")
 _PATCH: Final = 32  # pixels, of OpenAI's limit on patches
 
@@ -90,7 +101,7 @@ class Content:
             )
         if wanted != size or any(self.limits.broken([size], [len(data)])):
             picture = opened(b64decode(data.rpartition(",")[2]))
-            frame = framer.fitted(picture, (0, 0, *picture.size), within(picture.size, (max(wanted),) * 2))
+            frame = framer.fitted(picture, (0, 0, *picture.size), (max(wanted), max(wanted)))
             kept = {"detail": block["detail"]} if "detail" in block else {}
             block, size = frame.block(self._api.spelling) | kept, (frame.width, frame.height)
         image, encoded = Image(*size, block.get("detail", "")), len(_data_of(block))
@@ -114,7 +125,8 @@ class Content:
 
 def _is_block(item: object) -> bool:
     if isinstance(item, dict):
-        return item.get("type") in _BLOCKS and bool(_PAYLOADS & item.keys())
+        fields = _BLOCKS.get(str(item.get("type")), {})
+        return any(isinstance(item.get(name), kind) for name, kind in fields.items())
     return isinstance(item, Frame | Pillow.Image | bytes)
 
 

@@ -145,3 +145,5 @@ def _items(entry: Entry, is_marked: bool) -> Iterator[Json]:
         image = next((part.block for part in entry.parts if part.image), {"image_url": _PIXEL})
         output = image | {"type": "computer_screenshot"} if entry.call.toolset else blocks
         yield {"type": f"{entry.call.type}_output", "call_id": entry.call.id, "output": output}
+        if entry.call.toolset and entry.failed:  # its output has no room for text
+            yield {"role": "user", "content": blocks}
