@@ -25,11 +25,11 @@ const VIEWS: [name: string, title: string, view: FunctionComponent<{ place: Plac
 ];
 
 function switchTheme() {
-  const { style } = document.documentElement;
-  const isDark = style.colorScheme
-    ? style.colorScheme === "dark"
+  const { dataset } = document.documentElement;
+  const isDark = dataset.theme
+    ? dataset.theme === "dark"
     : matchMedia("(prefers-color-scheme: dark)").matches;
-  style.colorScheme = isDark ? "light" : "dark";
+  dataset.theme = isDark ? "light" : "dark";
 }
 
 function shortcut(event: KeyboardEvent) {

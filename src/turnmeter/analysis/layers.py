@@ -1,4 +1,4 @@
-"""A thread's context as layers: where each block lies in every prompt, and what happened between the calls."""
+"""A thread's context as layers: where each block lies in every prompt, and what happened between calls."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -14,7 +14,7 @@ from turnmeter.model import Thread, dollars
 def layers_of(thread: Thread, attribution: Attribution, misses: list[Miss], scope: Scope) -> dict[str, Any]:
     """Layers and steps are lists, since there are many: web/src/figures.ts names the places."""
     layout, charges = attribution.layout, attribution.charges
-    steps, marks = [], list[dict[str, Any]]()
+    steps, marks = list[tuple[Any, ...]](), list[dict[str, Any]]()
     missed = {miss.call: miss for miss in misses}
     previous = -1
     for number, stretch in enumerate(layout.stretches):

@@ -1,13 +1,10 @@
-"""Every figure on the page, in sections. The live page asks for one at a time, and a file holds them all."""
+"""Every figure on the page, in the sections that a live page asks for one at a time."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Mapping
 from datetime import date
 from functools import cached_property, partial
-from itertools import accumulate
 from typing import Any, Final, TypeAlias
 
-from msgspec import Raw
 from msgspec.structs import replace
 
 from turnmeter.analysis.attempts import runs_in
@@ -16,8 +13,7 @@ from turnmeter.analysis.bootstrap import FEWEST_UNITS
 from turnmeter.analysis.cache_report import cache_figures, cache_report
 from turnmeter.analysis.comparison import Side, compare
 from turnmeter.analysis.flame import tree
-from turnmeter.analysis.held import HeldBooks
-from turnmeter.analysis.recent import LONG_HISTORY_CALLS, recent_if_long
+from turnmeter.analysis.recent import recent_if_long
 from turnmeter.analysis.replay.advice import advise
 from turnmeter.analysis.replay.curves import curves
 from turnmeter.analysis.replay.whatif import whatif
@@ -32,14 +28,21 @@ from turnmeter.rules.policy import OPTIONS, Policy
 
 Section: TypeAlias = dict[str, Any]
 
-SECTIONS: Final = ("profile", "overview", "sessions", "advice", "cache", "screens", "tasks", "curves")
+_SECTIONS: Final = (
+    "overview",
+    "profile",
+    "sessions",
+    "advice",
+    "cache",
+    "screens",
+    "tasks",
+    "curves",
+    "whatif",
+)
 MOST_ROWS: Final = 200
 MOST_SESSIONS: Final = 2000
 MOST_SIDES: Final = 8
 MOST_DAYS: Final = 120  # drawn one by one; more are drawn by week
-CALLS_IN_A_FILE: Final = 6000  # of the sessions that it draws call by call
-CALLS_OF_ONE_SESSION: Final = 12_000  # the dearest is drawn if it has no more than this
-CALLS_REPLAYED: Final = 3000  # by a file, of a long history
 CALLS_NEVER_FOLDED: Final = 6000
 FINEST_SHARE: Final = 1 / 25_000  # of a larger bill; smaller frames are folded
 
@@ -56,37 +59,22 @@ _SESSION_COLUMNS: Final = (
 
 
 class Page:
-    """`choices` are what the reader has set in a live page: a session, a policy, how to compare."""
+    """`choices` are what the reader has set in a live page: a policy, or how to compare."""
 
     def __init__(self, books: Books, scope: Scope, choices: Mapping[str, str] | None = None) -> None:
         self.books, self.scope, self.choices = books, scope, choices or {}
-        self._drawn: Set[str] = frozenset()
-        self._thinned: list[str] = []
-
-    def whole(self) -> dict[str, Section]:
-        """What a file holds. Of a long history it replays only the latest sessions, to be quick."""
-        self._drawn = self._sessions_worth_drawing()
-        survey, latest = self._survey, self._latest_sessions()
-        replayed = latest or self
-        sections = {"advice": replayed.advice(), "curves": replayed.curves()}
-        has_tasks = survey.finish().has_tasks
-        # A task may span sessions, and is never cut.
-        sections["screens"] = (self if has_tasks else replayed).screens()
-        sections["tasks"] = self.tasks() if has_tasks else {"rows": []}
-        sections |= {name: self.section(name) for name in SECTIONS if name not in sections}
-        return sections | {f"session/{name}": self._layers(name) for name in sorted(self._drawn)}
 
     def section(self, name: str) -> Section:
-        if name in (*SECTIONS, "whatif"):
+        if name in _SECTIONS:
             figures: Section = getattr(self, name)()
             return figures
         if not name.startswith("session/"):
             raise TurnmeterError("the page has no such section")
         session = name.removeprefix("session/")
         selection = replace(self.scope.selection, sessions=(session,) if session != UNKNOWN else ())
-        page = Page(self.books, replace(self.scope, selection=selection))
-        page._drawn = {session}
-        return page._layers(session)
+        return (
+            Survey(self.books, replace(self.scope, selection=selection), {session}).finish().layers(session)
+        )
 
     @cached_property
     def _priced(self) -> list[Any]:
@@ -96,42 +84,8 @@ class Page:
         return report_of(self._priced, self.scope.selection, by)
 
     @cached_property
-    def _sessions(self) -> Report:
+    def by_session(self) -> Report:
         return self._report("session")
-
-    @cached_property
-    def _survey(self) -> Survey:
-        return Survey(self.books, self.scope, self._drawn)
-
-    def _latest_sessions(self) -> "Page | None":
-        selection, rows = self.scope.selection, self._sessions.rows
-        if selection.since is not None or self._sessions.total["calls"] <= LONG_HISTORY_CALLS:
-            return None
-        rows = sorted(rows, key=lambda row: row["started"] or "", reverse=True)
-        count = max(1, bisect_right(list(accumulate(row["calls"] for row in rows)), CALLS_REPLAYED))
-        names = tuple(row["session"] if row["session"] != UNKNOWN else "" for row in rows[:count])
-        threads = self.books.threads(replace(selection, sessions=names))
-        page = Page(HeldBooks(thread for thread in threads if thread.session in names), self.scope)
-        page._thinned = [
-            f"Thinned: this covers the latest {count:,} of {len(rows):,} sessions."
-            " For more, give --since or use the live page."
-        ]
-        return page
-
-    def _sessions_worth_drawing(self) -> set[str]:
-        """The dearest, then the latest, then the next dearest for as long as they fit."""
-        rows = self._sessions.rows[:MOST_SESSIONS]
-        latest = max(rows, key=lambda row: row["started"] or "", default=None)
-        chosen, calls = set[str](), 0
-        for row in filter(None, (*rows[:1], latest, *rows[1:])):
-            room = CALLS_IN_A_FILE if chosen else CALLS_OF_ONE_SESSION
-            if row["session"] not in chosen and calls + row["calls"] <= room:
-                chosen.add(row["session"])
-                calls += row["calls"]
-        return chosen
-
-    def _layers(self, session: str) -> Section:
-        return {"threads": [Raw(thread.layers) for thread in sorted(self._survey.finish().drawn[session])]}
 
     def overview(self) -> Section:
         days = self._report("day")
@@ -150,46 +104,39 @@ class Page:
                 if row[period] != UNKNOWN
             ],
             **{f"{name}s": self._report(name).rows[:MOST_ROWS] for name in ("model", "project", "agent")},
-            "sessions": len(self._sessions.rows),
+            "sessions": len(self.by_session.rows),
             "total": days.total,
             "notes": days.notes,
         }
 
-    def profile(self) -> Section:
-        total, notes = self._sessions.total, self._sessions.notes
+    def profile(self, survey: Survey | None = None) -> Section:
+        survey = survey or Survey(self.books, self.scope, set()).finish()
+        total, notes = self.by_session.total, self.by_session.notes
         floor = 0 if total["calls"] <= CALLS_NEVER_FOLDED else (total["cost_usd"] or 0) * FINEST_SHARE
         floor = round(floor * DOLLAR)
         folded = f"Thinned: frames under ${dollars(floor):,.2f} are folded, and every total stays exact."
         return {
-            "by_session": tree(self._survey.finish().owned, floor),
-            "by_content": tree(self._survey.finish().content, floor),
+            "by_session": tree(survey.owned, floor),
+            "by_content": tree(survey.content, floor),
             "thinned": [folded] if floor else [],
             "notes": notes,
         }
 
     def sessions(self) -> Section:
-        rows = self._sessions.rows
+        rows = self.by_session.rows
         thinned = _cut("sessions", rows, MOST_SESSIONS)
-        if self._drawn and len(self._drawn) < len(rows):
-            thinned.append(
-                f"Thinned: this file draws {len(self._drawn):,} of {len(rows):,} sessions call by call."
-                " The live page draws them all."
-            )
         listed = [{name: row[name] for name in _SESSION_COLUMNS} for row in rows[:MOST_SESSIONS]]
-        return {"rows": listed, "thinned": thinned, "notes": self._sessions.notes}
+        return {"rows": listed, "thinned": thinned, "notes": self.by_session.notes}
 
-    def cache(self) -> Section:
-        # The live page asks for this alone, and need not wait for attribution.
-        if self._drawn:
-            report = cache_figures(self._survey.finish().findings, self.books, self.scope)
-        else:
-            report = cache_report(self.books, self.scope)
+    def cache(self, survey: Survey | None = None) -> Section:
+        books, scope = self.books, self.scope
+        report = cache_figures(survey.findings, books, scope) if survey else cache_report(books, scope)
         lists = {"misses": report["misses"], "blowups": report["blowups"]}
         thinned = [note for name, rows in lists.items() for note in _cut(name, rows, MOST_ROWS)]
         return report | {name: rows[:MOST_ROWS] for name, rows in lists.items()} | {"thinned": thinned}
 
     def screens(self) -> Section:
-        return screens(self.books, self.scope) | {"thinned": self._thinned}
+        return screens(self.books, self.scope)
 
     def tasks(self) -> Section:
         runs, _, notes = runs_in(self.books, self.scope)
@@ -198,7 +145,7 @@ class Page:
         splits = {by: grouped(runs, [by], self.scope.selection) for by in ways}
         ways = [by for by in ways if len(splits[by]) > 1] or ["model"]
         by = self.choices["by"] if self.choices.get("by") in ways else ways[0]
-        rows = [{"side": name} | figures_of(group) for (name,), group in splits[by].items()]
+        rows: list[Section] = [{"side": name} | figures_of(group) for (name,), group in splits[by].items()]
         rows.sort(key=lambda row: -(row["cost_usd"] or 0))
         # The first side is the one that the others are set against.
         base = self.choices.get("base")
@@ -227,9 +174,9 @@ class Page:
 
     def _replayed(self, replay: Callable[[Books, Scope], Section]) -> Section:
         """Over the period that `advise` would choose."""
-        scope, thinned = recent_if_long(self.books, self.scope), self._thinned
+        scope, thinned = recent_if_long(self.books, self.scope), []
         if scope is not self.scope and (since := scope.selection.stamp(scope.selection.since)):
-            thinned = [*thinned, f"Thinned: this covers the days since {since[:10]}. Set a start for more."]
+            thinned = [f"Thinned: this covers the days since {since[:10]}. Set a start for more."]
         return replay(self.books, scope) | {"thinned": thinned}
 
 

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Set
 from functools import partial
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from msgspec import json, msgpack
+from msgspec import Raw, json, msgpack
 
 from turnmeter.analysis.attribution import attribute
 from turnmeter.analysis.books import Books
@@ -70,3 +70,6 @@ class Survey:
             self.findings.merge(part.findings)
             self.has_tasks |= part.has_tasks
         return self
+
+    def layers(self, session: str) -> dict[str, Any]:
+        return {"threads": [Raw(thread.layers) for thread in sorted(self.drawn[session])]}

@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import click
 from click.core import ParameterSource
@@ -52,7 +53,7 @@ def command(
         for note in (*notes, f"Wrote {target}."):
             notice(note)
         return
-    result = groups.figures() | {"notes": notes}
+    result: dict[str, Any] = groups.figures() | {"notes": notes}
     output.emit(
         result, result["rows"], lambda: draw_profile(result, by, top) if result["rows"] else "No calls."
     )

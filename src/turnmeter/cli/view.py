@@ -1,15 +1,14 @@
 import threading
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
-from functools import partial
+from collections.abc import Mapping
+from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Final
 
 import click
 from msgspec.structs import replace
 
-from turnmeter.analysis.books import Books
 from turnmeter.analysis.page import Page, Section
+from turnmeter.analysis.page_file import all_sections
 from turnmeter.analysis.selection import Scope, Selection, period_named
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options import input_options
@@ -41,14 +40,15 @@ def command(
         "live": not target,
         "demo": inputs.demo,
         "anonymous": bool(secret),
-        "filters": _described(scope.selection, hide=bool(secret)),
+        # Any local user can fetch the live document, so it names nothing.
+        "filters": _described(scope.selection, hide=bool(secret) or not target),
         "settings": {name: {"unit": option.metavar, "help": option.help} for name, option in OPTIONS.items()},
     }
     if not target:
         return _serve(inputs, scope, secret, about, port, no_open)
     spare_inputs(target, inputs)
     with inputs.books() as books:
-        page = document(about, Page(*anonymized(books, scope, secret)).whole())
+        page = document(about, all_sections(Page(*anonymized(books, scope, secret))))
     write_file(target, page)
     return notice(f"Wrote {target} ({len(page) / 1e6:.1f} MB).")
 
@@ -62,15 +62,13 @@ def _serve(
 
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         # The user's ledger is opened for each answer: while it is open, no other process can add to it.
-        opener: Callable[[], AbstractContextManager[Books]] = inputs.books
-        if inputs.paths or inputs.demo:
-            opener = partial(nullcontext, stack.enter_context(inputs.books()))
-        else:
+        kept = stack.enter_context(inputs.books()) if inputs.paths or inputs.demo else None
+        if not kept:
             with inputs.books():
                 pass  # the first reading may be long, and shows its progress here
 
         def answer(asked: Mapping[str, str]) -> Section:
-            with opener() as books:
+            with nullcontext(kept) if kept else inputs.books() as books:
                 books, whole = anonymized(books, scope, secret)
                 narrowed = replace(whole, selection=_narrowed(whole.selection, asked))
                 return Page(books, narrowed, asked).section(asked.get("section", ""))
@@ -100,4 +98,4 @@ def _described(selection: Selection, hide: bool) -> dict[str, str]:
     ends = {"since": selection.since, "until": selection.until and selection.until - 1}
     days = {name: selection.local(time).date().isoformat() for name, time in ends.items() if time}
     given = {name: getattr(selection, f"{name}s") for name in _NAMED}
-    return days | {name: "hidden" if hide else ", ".join(names) for name, names in given.items() if names}
+    return days | {name: "filtered" if hide else ", ".join(names) for name, names in given.items() if names}

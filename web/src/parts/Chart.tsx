@@ -32,6 +32,8 @@ export function Chart(props: {
   return <div class="chart" ref={box} style={{ height: `${height}px` }} />;
 }
 
+export const tip = { fontSize: 12, lineHeight: 1.35, lineWidth: 30, stroke: "var(--line)" };
+
 export const axis = (tickFormat: (value: number) => string) =>
   ({ grid: true, label: null, nice: true, zero: true, ticks: 4, tickSize: 0, tickFormat }) as const;
 

@@ -3,7 +3,7 @@ import { familyOf, series } from "../colors";
 import type * as Figures from "../figures";
 import { count, duration, lastPart, money, moneyTick, percent, plural, whole } from "../format";
 import { Card, Legend, Loaded, NoCalls, Notes, Stats } from "../parts/basics";
-import { Chart, axis, calendar } from "../parts/Chart";
+import { Chart, axis, calendar, tip } from "../parts/Chart";
 import { Table, accent } from "../parts/Table";
 import { linkTo } from "../place";
 import { legible, useSection } from "../source";
@@ -93,7 +93,7 @@ function Spend({ spend, models, period, trend }: Figures.Overview) {
       fill: (x) => colors.nameOf(x.model),
       order: colors.scale.domain,
       title: (x) => `${x.start}\n${legible(x.model)}\n${money(x.cost_usd)}`,
-      tip: true,
+      tip,
     });
     return { x: time.scale, y: axis(moneyTick), color: colors.scale, marks: [bars, ruleY([0])] };
   };
@@ -123,7 +123,7 @@ function Trend(
         fill: accent(),
         r: 2.5,
         title: (x) => `${x.start}\n${whole(x[name])} tokens`,
-        tip: "x",
+        tip: { ...tip, pointer: "x" },
       }),
       ruleY([0]),
     ];

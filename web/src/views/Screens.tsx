@@ -3,7 +3,7 @@ import { series } from "../colors";
 import type * as Figures from "../figures";
 import { count, money, percent, plural, whole } from "../format";
 import { Card, Empty, Legend, Loaded, Stats } from "../parts/basics";
-import { Chart, axis, calendar } from "../parts/Chart";
+import { Chart, axis, calendar, tip } from "../parts/Chart";
 import { Table, accent } from "../parts/Table";
 import { legible, useSection } from "../source";
 
@@ -86,7 +86,7 @@ function Daily(props: {
       r: 4.5,
       fill: (x) => colors.nameOf(x.model),
       title: (x) => legible(`${x.day}\n${x.model}, ${x.version}\n${format(x[name])}`),
-      tip: true,
+      tip,
     });
     return { x: time.scale, y: axis(format), color: colors.scale, marks: [ruleY([0]), dots] };
   };

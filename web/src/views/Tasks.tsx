@@ -2,7 +2,7 @@ import { barX, dot, line, ruleX, ruleY, text } from "@observablehq/plot";
 import type * as Figures from "../figures";
 import { decimal, money, moneyTick, percent, plural, whole } from "../format";
 import { Card, Choice, Empty, Loaded, Notes, Stats, Switch } from "../parts/basics";
-import { Chart, axis } from "../parts/Chart";
+import { Chart, axis, tip } from "../parts/Chart";
 import { Table, accent } from "../parts/Table";
 import { only, type Place } from "../place";
 import { about, legible, useSection } from "../source";
@@ -107,7 +107,7 @@ function Frontier({ sides }: Figures.Comparison) {
         fill: (x) => (x.on_frontier ? accent() : "var(--card)"),
         title: (x) =>
           `${legible(x.side)}\n${percent(x.success_rate)} succeed\n${money(x.cost_per_success_usd)} a success`,
-        tip: true,
+        tip,
       }),
       text(placed, { ...label, filter: (x) => isLeft(x, width), textAnchor: "start", dx: 11, dy: 8 }),
       text(placed, { ...label, filter: (x) => !isLeft(x, width), textAnchor: "end", dx: -11, dy: -8 }),

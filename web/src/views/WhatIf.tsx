@@ -2,7 +2,7 @@ import { dot, line, ruleY, text } from "@observablehq/plot";
 import type { Curve, Replay } from "../figures";
 import { duration, money, moneyTick, percent, plural, whole, words } from "../format";
 import { Card, Loaded, NoCalls, Notes, Stats } from "../parts/basics";
-import { Chart, axis } from "../parts/Chart";
+import { Chart, axis, tip } from "../parts/Chart";
 import { accent } from "../parts/Table";
 import { go, linkTo, only, type Place } from "../place";
 import { about, legible, useSection } from "../source";
@@ -15,7 +15,7 @@ const TITLES: Record<string, string> = {
   prune_every: "Prune images in batches",
 };
 const LEAST_SAVING = 0.001; // of the bill
-const EXAMPLES: Record<string, string> = { TIME: "1h", TOKENS: "150k", N: "3", WxH: "1280x720" };
+const EXAMPLES: Record<string, string> = { TIME: "1h", TOKENS: "100k", N: "3", WxH: "1280x720" };
 
 export function WhatIf({ place }: { place: Place }) {
   return (
@@ -150,7 +150,7 @@ function Sweep({ curve, baseline }: { curve: Curve; baseline: number }) {
         r: 4.5,
         fill: (x) => (x.rejected_calls ? "var(--bad)" : x === best ? "var(--good)" : accent()),
         title: facts,
-        tip: "x",
+        tip: { ...tip, pointer: "x" },
       }),
       text(width > 70 * sweep.length ? sweep : best ? [best] : [], {
         ...place,
@@ -167,7 +167,6 @@ function Sweep({ curve, baseline }: { curve: Curve; baseline: number }) {
     <Card
       title={TITLES[setting] ?? words(setting)}
       hint={curve.about.replace(/\s*\[.*\]/, "") + also.join("")}
-      tools={about.live && chosen && <a href={linkTo("whatif", chosen)}>Replay the best</a>}
     >
       <p class="verdict">
         {best ? (
@@ -178,7 +177,8 @@ function Sweep({ curve, baseline }: { curve: Curve; baseline: number }) {
         ) : (
           "None of these saves much."
         )}{" "}
-        <span class="quiet">Dashed: {money(baseline)} as it ran.</span>
+        <span class="quiet">Dashed: {money(baseline)} as it ran.</span>{" "}
+        {about.live && chosen && <a href={linkTo("whatif", chosen)}>Replay</a>}
       </p>
       <Chart label={`The bill by ${words(setting)}`} height={210} of={[sweep]} options={options} />
     </Card>

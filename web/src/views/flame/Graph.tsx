@@ -30,7 +30,7 @@ function cellsOf({ focus, value }: Props, width: number): Cell {
   const pixels = (node: Node) => (width * node[value]) / focus[value];
   const label = (node: Node, room: number) => {
     const full = `${labelOf(node)}  ${money(node[value])}`;
-    return full.length * 7 < room ? full : labelOf(node);
+    return 10 + full.length * 7.3 < room ? full : labelOf(node);
   };
   const cell = (node: Node): Cell => {
     const self = { name: label(node, pixels(node)), value: node[value], node };

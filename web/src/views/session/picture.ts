@@ -6,6 +6,8 @@ import type { Step, Thread } from "../../figures";
 /** What area stands for. A call is as tall as its context; for dollars, its width makes its area its cost. */
 export type Unit = "tokens" | "dollars";
 
+const MISS = "#e04a1a";
+
 const contextOf = (step: Step) => step[2];
 export const costOf = (step: Step) => step[5] ?? 0;
 
@@ -53,17 +55,19 @@ export class Picture {
 
   paint(canvas: HTMLCanvasElement, chosen?: number) {
     const { width, height } = canvas;
-    const { layers, steps, stretches } = this.thread;
+    const { layers, steps, stretches, marks } = this.thread;
     const image = new ImageData(width, height);
     const pixels = new Uint32Array(image.data.buffer);
-    const inks = layers.map(([kind], layer) =>
-      inkOf(familyOf(kind).color, layer, (chosen ?? layer) === layer),
+    const [plain, reddened] = [0, 0.55].map((redness) =>
+      layers.map(([kind], layer) => inkOf(familyOf(kind).color, layer, (chosen ?? layer) === layer, redness)),
     );
+    const missed = new Set(marks.filter(({ mark }) => mark === "miss").map(({ step }) => steps[step]));
     // The chosen layer gets two rows even if it is thinner than one.
     const ridges = stretches.map(({ layers }, at) => this.tops[at][layers.indexOf(chosen ?? -1)]);
     const rowHeight = this.top / height;
     for (let x = 0; x < width; x++) {
       const step = steps[this.stepAt(x, width)];
+      const inks = missed.has(step) ? reddened : plain;
       const ridge = ridges[step[1]] <= contextOf(step) ? Math.floor(ridges[step[1]] / rowHeight) : -1;
       for (let row = 0; row < height; row++) {
         const layer =
@@ -85,8 +89,11 @@ function runningSums(values: number[]) {
 const firstAbove = (sorted: number[], value: number) => bisectRight(sorted, value, 0, sorted.length - 1);
 
 /** One pixel. The shade varies from layer to layer, so that neighbours of one kind can be told apart. */
-function inkOf(color: string, layer: number, isBright: boolean) {
+function inkOf(color: string, layer: number, isBright: boolean, redness: number) {
+  const channel = (hex: string, at: number) => parseInt(hex.slice(at, at + 2), 16);
   const shade = 1 - 0.16 * ((layer * 0.618) % 1);
-  const channels = [1, 3, 5].map((at) => parseInt(color.slice(at, at + 2), 16) * shade);
+  const channels = [1, 3, 5].map(
+    (at) => channel(color, at) * shade * (1 - redness) + channel(MISS, at) * redness,
+  );
   return new Uint32Array(Uint8Array.of(...channels, isBright ? 255 : 80).buffer)[0];
 }
