@@ -75,6 +75,15 @@ def test_hashing_changes_no_figure_of_the_corpus(turnmeter, push, place, agent_l
     )
 
 
+@pytest.mark.parametrize("command", ["report", "report --model opus --since 2026-01", "profile", "cache"])
+def test_a_place_whose_rows_were_all_withdrawn_is_empty(turnmeter, push, logs, place, command):
+    session = write_session(logs, 0).stem
+    push()
+    turnmeter("ledger", "forget", "--session", session, "--yes")
+    push()
+    assert turnmeter.json(*command.split(), place) == turnmeter.json(*command.split())
+
+
 def test_logs_beside_a_place_count_once_and_need_the_key(turnmeter, push, logs, place, monkeypatch):
     write_session(logs, 0)
     push()

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 
 import pytest
 from team_helpers import SeaweedFS, collector_batch, free_ports, wait_until, write_session
@@ -55,8 +56,9 @@ class HalfUpload:
         self.stalled.set()
 
     def _answer(self):
-        while not self.stalled.is_set() and (data := self.upstream.recv(4096)):
-            self.client.sendall(data)
+        with suppress(OSError):  # both ends are killed
+            while not self.stalled.is_set() and (data := self.upstream.recv(4096)):
+                self.client.sendall(data)
 
     def close(self):
         self.upstream.shutdown(socket.SHUT_RDWR)

@@ -16,7 +16,10 @@ SHAREABLE: Final = ("project", "branch", "target", "tool", "skill", "subagent", 
 
 
 def _label(ctx: click.Context, param: click.Parameter, given: str | None) -> str:
-    label = given or getpass.getuser()
+    try:
+        label = given or getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        label = ""
     if not re.fullmatch(r"\w(?:[\w.@+ -]{0,62}\w)?", label):
         raise click.BadParameter("use up to 64 letters, digits and . @ + -, such as sam or ci-linux")
     return label

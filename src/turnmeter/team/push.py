@@ -13,7 +13,7 @@ from turnmeter.ledger.packing import encode
 from turnmeter.ledger.pool import batched
 from turnmeter.ledger.pushes import load_pushed, save_pushed
 from turnmeter.ledger.store import Ledger
-from turnmeter.model import Depth, Flag, Thread
+from turnmeter.model import Depth, Thread
 from turnmeter.team import SUFFIX, stores
 from turnmeter.team.disguise import Disguise
 from turnmeter.team.index import read_index, standing_rows
@@ -78,11 +78,12 @@ class Push:
             self._after[digest] = name
             if digest not in there:
                 there.add(digest)
-                self.counts["threads"] += 1
-                self.counts["calls"] += sum(not x.flags & (Flag.COPY | Flag.PART) for x in thread.calls)
-                self.counts["blocks"] += len(thread.blocks)
                 disguised = disguise.thread(thread, self._user)
-                yield summary_of(disguised, digest), disguised
+                summary = summary_of(disguised, digest)
+                self.counts["threads"] += 1
+                self.counts["calls"] += sum(tally.calls for tally in summary.tallies)
+                self.counts["blocks"] += len(thread.blocks)
+                yield summary, disguised
         self._after |= {digest: name for digest, name in self._before.items() if name in passed_over}
 
     def _withdrawn(self, there: Iterable[tuple[int, int]]) -> Iterator[tuple[Summary, Thread]]:

@@ -63,10 +63,14 @@ def files_under(address: str, ending: str) -> list[Entry]:
         )
         return [entry for entry in found if f"{entry.address}/".startswith(f"{address}/")]
     if not os.path.isdir(address):
-        return [_local_entry(Path(address))] if address.endswith(ending) else []
+        return [_local_entry(address)] if address.endswith(ending) else []
     walk = os.walk(address, onerror=_raise, followlinks=True)
-    paths = (Path(folder, name) for folder, _, names in walk for name in names if name.endswith(ending))
-    return [_local_entry(path) for path in paths if not path.name.startswith(".")]
+    return [
+        _local_entry(f"{folder}/{name}")
+        for folder, _, names in walk
+        for name in names
+        if name.endswith(ending) and not name.startswith(".")
+    ]
 
 
 def folders_in(address: str) -> list[str]:
@@ -119,9 +123,9 @@ def download(entries: Iterable[Entry], folder: str) -> dict[str, str]:
     return dict(for_each(fetch, entries, remote=True))
 
 
-def _local_entry(path: Path) -> Entry:
-    facts = path.stat()
-    return Entry(path.as_posix(), f"{facts.st_size} {facts.st_mtime_ns}")
+def _local_entry(path: str) -> Entry:
+    facts = os.stat(path)
+    return Entry(path.replace(os.sep, "/"), f"{facts.st_size} {facts.st_mtime_ns}")
 
 
 def _raise(error: OSError) -> None:
