@@ -98,14 +98,17 @@ def measure(home, ccusage, megabytes, runs):
                 transcript.add_step()
             for name, command in tools.items():
                 times[name].append(timed(command, copies))
-        cells = ("{:,.0f} ({:,.0f})".format(*map(median, zip(*x, strict=True))) for x in times.values())
-        print(f"{title:16}" + "".join(f"{cell:>16}" for cell in cells))
+        cells = ""
+        for results in times.values():
+            elapsed, used = zip(*results, strict=True)
+            cells += f"{min(elapsed):,.0f} / {median(elapsed):,.0f} / {median(used):,.0f}".rjust(26)
+        print(f"{title:14}{cells}")
 
     ours = [sys.executable, "-P", "-m", "turnmeter", "statusline"]
     tools = {"turnmeter": ours} | ({"ccusage": [ccusage, "statusline"]} if ccusage else {})
     print(f"{transcript.path.stat().st_size / 1e6:.0f} MB, {transcript.steps:,} calls")
-    print("Median milliseconds, with processor time in brackets\n")
-    print(" " * 16 + "".join(f"{name:>16}" for name in tools))
+    print("Milliseconds: fastest / median / median processor time\n")
+    print(" " * 14 + "".join(f"{name:>26}" for name in tools))
     row("first sight")
     refreshes = next(n for n in count(2) if not json.loads(run([*ours, "--json"]))["unread_share"])
     row("nothing new", runs)

@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 from pytest import approx
 from transcripts import START, at, claude_log, growing, reply, result, tool_use, usage, user
 
+from turnmeter.analysis import compactions
+
 T0 = START.timestamp()
 
 
@@ -66,7 +68,9 @@ def test_a_long_lifetime_is_written_at_its_own_rate(home, status):
     assert (figures["cold_usd"], figures["cache_seconds_left"]) == (approx(0.60), 3000)
 
 
-def test_hints(home, line):
+def test_hints(home, line, monkeypatch):
+    typical = compactions.Typical(kept=16_000, summary=6000, reread_tokens=8000, reread_calls=3)
+    monkeypatch.setattr(compactions, "Typical", lambda: typical)
     # 0.35 for the summary, 0.11 to rewrite and 0.11 to reread, less one call of 0.022; then 0.178 a call.
     assert "/compact repays in ~4 calls" in line(long_session(home, 400_000), 60)
     # 2.50 to go on, against 0.125 for the base prompt and 0.084 to reread.

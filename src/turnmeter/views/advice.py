@@ -37,9 +37,9 @@ def draw_advice(result: dict[str, Any], offer: bool = False) -> str:
 def _entry(number: int, advice: Row) -> Iterator[str]:
     saving = f"{text.money(advice['saving_usd'])} ({text.percent(advice['saving_share'])})"
     yield text.paragraph(f"{advice['change']} [{advice['agent']}]: {saving}", f"{number}. ", bold=True)
+    waiting = f"{text.duration(advice['seconds_waited'])} of waiting"
     price = [
-        f"{_times(advice['compactions'], 'compaction')} and {text.duration(advice['seconds_waited'])} of waiting"
-        * (advice["compactions"] > 0),
+        f"{_times(advice['compactions'], 'compaction')} and {waiting}" * (advice["compactions"] > 0),
         _times(advice["restarts"], "fresh start") * (advice["restarts"] > 0),
         f"{text.count(advice['tokens_lost'])} tokens of context" * (advice["tokens_lost"] > 0),
     ]
