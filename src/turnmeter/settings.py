@@ -1,15 +1,24 @@
 """Where turnmeter keeps its files, and the user's one settings file."""
 
 import os
+import re
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Final, TypeAlias
 
 from msgspec import Meta, Struct, ValidationError, convert
 
 from turnmeter.errors import TurnmeterError
 
 PerMillion: TypeAlias = Annotated[float, Meta(ge=0, le=1e6)]
+
+# What pasting brings into a file, and the parser's message does not name.
+_TOML_HINTS: Final = {
+    "\u00a0": "It holds a non-breaking space; retype it",
+    "[“”‘’]": "It holds curly quotes; use straight ones",
+    "(?m)^```": "Remove the ``` lines",
+    r'"[A-Za-z]:\\[^\\]': "Put a Windows path in 'single quotes'",
+}
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -90,11 +99,13 @@ def read_toml(path: Path) -> dict[str, Any]:
     import tomllib
 
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        text = path.read_text("utf-8-sig")
+        return tomllib.loads(text)
     except UnicodeError:
         raise TurnmeterError(f"{path}: save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise TurnmeterError(f"{path}: {error}") from None
+        hints = "".join(f". {hint}" for sign, hint in _TOML_HINTS.items() if re.search(sign, text))
+        raise TurnmeterError(f"{path}: {error}{hints}") from None
 
 
 def load_settings() -> Settings:

@@ -12,6 +12,7 @@ import zstandard
 from agent_helpers import write
 from transcripts import claude_log, codex_log, counts, reply, token_count, tool_use, usage, user
 
+from turnmeter.settings import private_folder
 from turnmeter.sources import discovery, log, unpacking
 
 COMPRESSORS = [gzip.compress, zstandard.compress, lzma.compress, lambda data: bz2.compress(data, 1)]
@@ -126,6 +127,20 @@ def test_a_drive_that_numbers_every_folder_zero(turnmeter, path, monkeypatch):
 
     monkeypatch.setattr(os, "stat", Unnumbered)
     assert [found.path for found in discovery.Search().usual_places()] == [str(path)]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('timezone =\u00a0"UTC"', "non-breaking space"),
+        ("timezone = “UTC”", "curly quotes"),
+        ('```toml\ntimezone = "UTC"\n```', "``` lines"),
+        (r'logs = ["C:\Users\me\runs"]', "single quotes"),
+    ],
+)
+def test_pasted_settings_are_refused_with_the_cause(turnmeter, text, cause):
+    (private_folder() / "settings.toml").write_text(text, "utf-8")
+    assert cause in turnmeter("report", exit_code=1).stderr
 
 
 def test_a_comma_in_an_agents_folder(turnmeter, tmp_path, monkeypatch):

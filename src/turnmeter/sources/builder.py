@@ -21,10 +21,12 @@ class ThreadBuilder:
         self.history: list[Block] = []
         self.next_flags = 0  # for the next step
         self._prefix: list[Block] = []
+        self._sent: list[Block] = []  # the part of the prefix that has not left
         self._tool_calls: dict[str, Block] = {}
         self._compacted = 0  # all history before this index has left
 
     def finish(self) -> Thread:
+        self._prefix.sort(key=lambda block: block.kind is not Kind.TOOL_DEFINITION)
         self.thread.blocks = self._prefix + self.history
         return self.thread
 
@@ -82,13 +84,12 @@ class ThreadBuilder:
     def set_prefix(self, blocks: list[Block]) -> None:
         """The tools and system prompt from now on. The first ones seen count from the thread's start."""
         now = len(self.calls) if self._prefix else 0
-        current = {block.fingerprint: block for block in self._prefix if block.leaves is None}
-        for block in blocks:
-            if current.pop(block.fingerprint, None) is None:
-                self._prefix.append(replace(block, enters=now))
+        current = {block.fingerprint: block for block in self._sent}
+        new = [replace(block, enters=now) for block in blocks if current.pop(block.fingerprint, None) is None]
         for block in current.values():
             block.leaves = now
-        self._prefix.sort(key=lambda block: block.kind is not Kind.TOOL_DEFINITION)
+        self._prefix += new
+        self._sent = [block for block in self._sent if block.leaves is None] + new
 
     def rewind(self, start: int, end: int | None = None) -> None:
         """This slice of `history` leaves the context."""

@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import os
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from importlib import import_module
@@ -11,7 +10,7 @@ from typing import IO, Any, Final
 from turnmeter.errors import TurnmeterError
 
 MAX_EXPANSION: Final = 1000  # logs compress about tenfold, and traffic with its repeats a few hundredfold
-ALWAYS_UNPACKED_BYTES: Final = 128 << 20
+ALWAYS_UNPACKED_BYTES: Final = 16 << 20
 
 _PIECE_BYTES: Final = 1 << 16
 _ZSTANDARD_PIECE_BYTES: Final = 1 << 10  # its output cannot be limited, and may be 30,000 times its input
@@ -38,19 +37,17 @@ def unpacked(path: str, codec: str, damaged: Callable[[], None]) -> IO[bytes]:
 
 
 def _within_limits(path: str, codec: str, damaged: Callable[[], None]) -> Generator[bytes, None, None]:
-    room = max(os.path.getsize(path) * MAX_EXPANSION, ALWAYS_UNPACKED_BYTES)
+    size = 0
     with open(path, "rb") as file:
         try:
             for piece in _pieces(file, codec):
-                if (room := room - len(piece)) < 0:
-                    break
+                if (size := size + len(piece)) > ALWAYS_UNPACKED_BYTES + file.tell() * MAX_EXPANSION:
+                    raise TurnmeterError(f"it expands more than {MAX_EXPANSION} times; decompress it first")
                 yield piece
-        except ImportError:
+        except (TurnmeterError, ImportError):
             raise
         except Exception:  # each library has errors of its own
             damaged()
-    if room < 0:
-        raise TurnmeterError(f"it expands more than {MAX_EXPANSION} times; decompress it first")
 
 
 def _pieces(file: IO[bytes], codec: str) -> Iterator[bytes]:
