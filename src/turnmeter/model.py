@@ -212,7 +212,10 @@ class Call(Record):
     @property
     def rated_prompt(self) -> int:
         """The prompt size that picks a long-prompt price."""
-        return 0 if self.flags & Flag.SUMMED else self.input + self.cache_write + self.cache_read
+        if self.flags & Flag.SUMMED:  # the model read at least this much after one of its searches
+            searches = (self.meters or {}).get(Meter.WEB_SEARCH)
+            return self.prompt // (searches + 1) if searches else 0
+        return self.input + self.cache_write + self.cache_read
 
     @property
     def is_step(self) -> bool:

@@ -81,6 +81,25 @@ def test_copies_match_with_another_request_id_or_with_no_id(turnmeter, home):
     assert turnmeter.tokens() == (107, 0, 0, 1)
 
 
+def test_one_id_with_other_request_ids_or_another_split_is_several_calls(turnmeter, home):
+    claude_log(
+        home, "s", [reply("a", usage(100), seconds, requestId=f"req_{seconds}") for seconds in range(3)]
+    )
+    claude_log(
+        home, "t", [reply("b", counts, requestId=None) for counts in (usage(0, 1000), usage(0, 0, 1000))]
+    )
+    assert turnmeter.tokens() == (300, 1000, 1000, 0)
+
+
+def test_a_copy_that_keeps_the_first_time_and_loses_its_ids(turnmeter, home):
+    lines = [reply("a", usage(100)), reply("a", usage(100), 1)]
+    bare = [line | {"requestId": None, "message": line["message"] | {"id": None}} for line in lines]
+    claude_log(home, "original", lines)
+    claude_log(home, "a-copy", [*bare, user("More.", 50), reply("b", usage(7), 60)])
+    rows = turnmeter.json("report", "--by", "session")["rows"]
+    assert {row["session"]: row["input"] for row in rows} == {"original": 100, "a-copy": 7}
+
+
 def test_subagents_roll_up_and_count_once(turnmeter, home):
     inner = reply("b", usage(200, output=2), 2)
     progress = {"type": "progress", "data": {"type": "agent_progress", "agentId": "x", "message": inner}}

@@ -20,7 +20,11 @@ def test_replayed_history_counts_once_and_equal_siblings_twice(turnmeter, home, 
     if has_parent:
         codex_log(home, "parent", [token_count(5, FIRST, FIRST)])
     for child in ("left", "right"):
-        lines = [token_count(90_000, FIRST, FIRST), token_count(90_020, SECOND, BOTH)]
+        lines = [
+            event("session_meta", 90_000, id="parent"),
+            token_count(90_000, FIRST, FIRST),
+            token_count(90_020, SECOND, BOTH),
+        ]
         codex_log(home, child, lines, seconds=90_000, forked_from_id="parent")
     days = {row["day"]: row["calls"] for row in turnmeter.json("report")["rows"]}
     assert days == ({"2026-07-14": 1, "2026-07-15": 2} if has_parent else {"2026-07-15": 3})
@@ -43,6 +47,34 @@ def test_records_and_counters_tell_of_the_same_calls_but_for_compaction(turnmete
     ]
     codex_log(home, "t", lines)
     assert [row["purpose"] for row in turnmeter.json("report", "--by", "call")["rows"]] == ["", "compaction"]
+    assert turnmeter.tokens() == (1500, 0, 1000, 30)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [token_count(5, FIRST, None), token_count(6, FIRST, None), token_count(9, SECOND, None)],
+        [
+            token_count(5, None, FIRST),
+            token_count(6, None, None),
+            token_count(7, None, FIRST),
+            token_count(9, None, BOTH),
+        ],
+        [token_count(5, None, SECOND), token_count(9, None, FIRST)],
+        [
+            token_count(5, FIRST, FIRST),
+            event("token_usage_record", 6, response_id="r", usage=FIRST),
+            token_count(9, SECOND, BOTH),
+        ],
+        [
+            event("token_usage_record", seconds, response_id="r", usage=x)
+            for seconds, x in enumerate((FIRST, SECOND))
+        ],
+    ],
+    ids=["no totals", "only totals", "a restarted total", "the event first", "one id twice"],
+)
+def test_two_calls_however_they_are_told(turnmeter, home, lines):
+    codex_log(home, "t", lines)
     assert turnmeter.tokens() == (1500, 0, 1000, 30)
 
 

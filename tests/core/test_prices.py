@@ -66,6 +66,12 @@ def test_spellings_match_and_siblings_do_not(model, platform, expected):
     assert cost(model, input=100_000, platform=platform) == expected
 
 
+def test_modifiers_that_depend_on_the_model():
+    assert [cost(model, input=100_000, region="eu") for model in ("gpt-4o", "gpt-5.4")] == [0.25, 0.275]
+    assert cost("gpt-5.4", input=300_000, tier="priority") == 3
+    assert cost("gpt-6-astra", input=100_000, tier="ultrafast") == 6
+
+
 def test_a_tier_with_no_published_price_is_not_guessed():
     assert cost("claude-haiku-4-5", input=1000, speed="fast") is None
 

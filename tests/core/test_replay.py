@@ -1,6 +1,8 @@
 import pytest
 from backtests import books_of, cache_predictions, inferred_causes, replay_errors
-from transcripts import claude_log, codex_log, counts, growing, reply, token_count, usage, user
+from transcripts import at, claude_log, codex_log, counts, growing, reply, token_count, usage, user, write
+from wire_helpers import MARK, answer, assistant, line, text
+from wire_helpers import user as wire_user
 
 from turnmeter.errors import TurnmeterError
 from turnmeter.model import Block, Call, Kind, Marker, Request, Setup
@@ -147,15 +149,16 @@ def test_a_policy_is_saved_and_read_back(turnmeter, home):
         Policy.load(path)
 
 
-def test_advice_is_ranked_lossless_first_and_its_savings_add_up(turnmeter):
-    result = turnmeter.json("advise", "--demo", "--agent", "claude-code")
+def test_advice_is_ranked_lossless_first_and_its_savings_add_up(turnmeter, home):
+    claude_log(home, "s", growing(120, growth=3000, gap=400))
+    result = turnmeter.json("advise")
     lossless = [advice["lossless"] for advice in result["advice"]]
     assert lossless == sorted(lossless, reverse=True)
     assert {True, False} == set(lossless)
     assert all(advice["lossless"] or advice["extra_steps_to_erase"] > 0 for advice in result["advice"])
     flags = Policy.of(result["policies"]["claude-code"]).flags().split()
-    together = turnmeter.json("whatif", "--demo", "--agent", "claude-code", *flags)
-    assert together["saving_usd"] == pytest.approx(result["saving_usd"], rel=0.02)
+    together = turnmeter.json("whatif", *flags)
+    assert together["saving_usd"] == pytest.approx(result["saving_usd"])
 
 
 def test_with_little_history_there_is_only_a_rule_of_thumb(turnmeter, home):
@@ -163,6 +166,71 @@ def test_with_little_history_there_is_only_a_rule_of_thumb(turnmeter, home):
     result = turnmeter.json("advise")
     assert (result["advice"], result["saving_usd"]) == ([], 0)
     assert "a third of the window, 350k" in result["rules_of_thumb"][0]
+
+
+def test_a_longer_lifetime_does_not_rescue_a_switch_of_model(turnmeter, home):
+    claude_log(
+        home, "s", [reply("a", usage(0, 50_000)), reply("b", usage(0, 51_000), 900, model="claude-opus-4-8")]
+    )
+    assert turnmeter.json("whatif", "--ttl", "1h")["replayed"]["cache_read"] == 0
+    assert (
+        turnmeter.json("whatif", "--ttl", "1h", "--switch-to", "claude-opus-5")["replayed"]["cache_read"]
+        == 50_000
+    )
+
+
+def test_a_shorter_lifetime_loses_what_other_sessions_kept_warm(turnmeter, home):
+    for number in range(4):
+        written = 500 if number else 20_000
+        counts = usage(0, written, 20_000 - written, long=written)
+        claude_log(home, f"s{number}", [reply(f"a{number}", counts, 600 * number)])
+    assert turnmeter.json("whatif", "--ttl", "5m")["replayed"]["cache_write"] == 80_000
+    assert turnmeter.json("advise")["advice"] == []
+
+
+def questions(path, gap, counts, clock=False, marked=False, separate=True):
+    """Eight calls with one system prompt: each a conversation of its own, or all one."""
+    lines, messages = [], []
+    for number in range(8):
+        system = text(
+            "Follow the rules. " * 2000 + f"It is 10:0{number}:00." * clock, **MARK if marked else {}
+        )
+        messages = [*([] if separate else messages), wire_user(f"Question {number}?")]
+        response = answer(f"Answer {number}.", id=f"msg_{number}", usage=counts(number))
+        lines.append(line(messages, response, system=[system]) | {"time": at(gap * number)})
+        messages.append(assistant(f"Answer {number}."))
+    return write(path / "traffic.jsonl", lines)
+
+
+@pytest.mark.parametrize(("gap", "reads"), [(0, 0), (100, 7), (600, 0)])
+def test_calls_share_a_prefix_unless_they_start_together_or_too_late(turnmeter, home, gap, reads):
+    path = questions(home, gap, lambda _: usage(10_000))
+    assert round(turnmeter.json("whatif", path, "--cache", "all")["replayed"]["cache_read"] / 10_000) == reads
+
+
+def test_changes_that_only_pay_together_are_advised_as_one(turnmeter, home):
+    (advice,) = turnmeter.json("advise", questions(home, 600, lambda _: usage(10_000)))["advice"]
+    assert advice["policy"] == {"cache": "all", "ttl": "1h"}
+
+
+@pytest.mark.parametrize("separate", [True, False])
+def test_no_lifetime_rescues_a_clock_in_the_prefix(turnmeter, home, separate):
+    path = questions(
+        home, 600, lambda n: usage(9 + 20 * n, 10_000), clock=True, marked=True, separate=separate
+    )
+    assert turnmeter.json("whatif", path, "--ttl", "1h")["replayed"]["cache_read"] == 0
+    assert (
+        turnmeter.json("whatif", path, "--ttl", "1h", "--stable-prefix")["replayed"]["cache_read"] == 70_000
+    )
+    assert (
+        turnmeter.json("whatif", path)["baseline_usd"] == turnmeter.json("report", path)["total"]["cost_usd"]
+    )
+
+
+@pytest.mark.parametrize("command", ["whatif", "advise"])
+def test_there_is_no_saving_to_show_on_unpriced_calls(turnmeter, home, command):
+    claude_log(home, "s", [reply("a", usage(9000), model="house-model")])
+    assert "unpriced" in turnmeter(command, exit_code=1).stderr
 
 
 def test_the_public_logs_replay_within_one_percent_and_most_causes_are_inferred(agent_logs):

@@ -11,7 +11,7 @@ from turnmeter.analysis.chain import Link, chain_of
 from turnmeter.analysis.differences import Difference, describe, differences
 from turnmeter.analysis.selection import Scope
 from turnmeter.dialects.targets import server_of
-from turnmeter.model import Block, Call, Flag, Kind, Money, Thread, Trait
+from turnmeter.model import Block, Call, Flag, Kind, Money, Setup, Thread, Trait
 from turnmeter.rules.cache_model import positions_of
 from turnmeter.rules.models import plain_name
 from turnmeter.rules.rates import Rates
@@ -61,6 +61,11 @@ def cost_past_read(call: Call, tokens: int, rates: Rates) -> Money:
     """What a call paid for so many tokens, starting where its read ended."""
     long, written = min(tokens, call.long_write), min(tokens, call.cache_write)
     return long * rates.long_write + (written - long) * rates.cache_write + (tokens - written) * rates.input
+
+
+def is_switch(old: Setup, new: Setup) -> bool:
+    """Each model, at each speed, has a cache of its own."""
+    return (plain_name(old.model), old.speed) != (plain_name(new.model), new.speed)
 
 
 def diagnose(
@@ -119,7 +124,7 @@ class _Detective:
 
     def _proven(self, step: int, before: Link, link: Link) -> Verdict | None:
         old, new = before.call.setup, link.call.setup
-        if (plain_name(old.model), old.speed) != (plain_name(new.model), new.speed):
+        if is_switch(old, new):
             return (
                 "model",
                 PROVEN,

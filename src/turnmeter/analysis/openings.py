@@ -1,7 +1,7 @@
 """The small pass between threads: what their first calls could have shared."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import takewhile
 from typing import Final, NamedTuple
 
@@ -9,7 +9,7 @@ from turnmeter.analysis.causes import INFERRED, PROVEN
 from turnmeter.analysis.chain import Link
 from turnmeter.analysis.misses import Miss, miss_of
 from turnmeter.analysis.selection import Scope
-from turnmeter.model import Flag, Kind, Thread, Trait
+from turnmeter.model import Depth, Flag, Kind, Thread, Trait
 from turnmeter.rules.rates import Rates
 from turnmeter.rules.tokens import tokenizer_of
 
@@ -41,13 +41,13 @@ def opening_of(thread: Thread, links: list[Link], scope: Scope) -> Opening | Non
     identity = tuple(block.fingerprint for block in prefix) or (thread.session, thread.subagent or thread.id)
     tokens = min(call.prompt, round(sum(map(tokenizer_of(call.setup.model).estimate, prefix))))
     return Opening(
-        Thread(thread.id, thread.agent, thread.session, thread.depth),
+        Thread(thread.id, thread.agent, thread.session, thread.depth, None, thread.project, thread.subagent),
         links[0],
         scope.prices.of(call),
         (call.setup.model, call.setup.platform, identity),
         tokens,
         links[-1].time,
-        is_alone=len(links) == 1,
+        is_alone=len(links) == 1 and (thread.depth is Depth.LOG or bool(call.request)),
         has_clock=any(block.traits & Trait.CLOCK for block in prefix),
         timeless=tuple((x.kind, None if x.traits & Trait.CLOCK else x.fingerprint) for x in prefix),
     )
@@ -65,6 +65,21 @@ def with_predecessors(openings: Iterable[Opening]) -> Iterator[tuple[Opening, Op
         for at, opening in enumerate(family):
             yield opening, latest, at < last_reader
             latest = opening if not latest or opening.last_sent >= latest.last_sent else latest
+
+
+def seconds_since_sent(openings: list[Opening], family_of: Callable[[Opening], Hashable]) -> dict[str, float]:
+    """For each thread whose family had been at work before it: how long ago. Those that start together had not."""
+    firsts: dict[Hashable, Link] = {}
+    last_sent: dict[Hashable, float] = {}
+    gaps = {}
+    for opening in sorted(openings, key=lambda opening: opening.link.time):
+        family, link = family_of(opening), opening.link
+        if family not in firsts or link.time - last_sent[family] > link.rules.lifetimes[-1]:
+            firsts[family] = link
+        elif not (link.call.time and _began_together(firsts[family], link)):
+            gaps[opening.thread.id] = max(0, link.time - last_sent[family])
+        last_sent[family] = max(opening.last_sent, last_sent.get(family, 0))
+    return gaps
 
 
 def _clock_misses(openings: list[Opening]) -> Iterator[tuple[int, Miss]]:
@@ -99,13 +114,14 @@ def misses_between(openings: Iterable[Opening]) -> Iterator[Miss]:
             continue
         thread, link, rates = opening[:3]
         call, evidence = link.call, PROVEN if link.call.request else INFERRED
-        if earlier and call.cache_write and call.time and _began_together(earlier.link, link):
+        is_together = earlier and call.time and _began_together(earlier.link, link)
+        if earlier and is_together and call.cache_write and earlier.link.call.cache_write:
             shared = min(opening.prefix or call.prompt, earlier.link.cached, link.cached) - call.cache_read
             if shared >= link.rules.minimum:
                 verdict = "parallel_start", evidence, "it was sent before a sibling's answer began"
                 yield miss_of(thread, link, verdict, shared, rates)
                 continue
-        is_recent = earlier and link.time - earlier.last_sent <= link.rules.lifetime
+        is_recent = earlier and not is_together and link.time - earlier.last_sent <= link.rules.lifetime
         unmarked = call.request and not call.request.markers and link.rules.needs_markers and not link.cached
         if is_recent and unmarked and opening.prefix >= max(1, link.rules.minimum):
             verdict = "no_marker", PROVEN, "another thread had just sent the same tools and system prompt"
@@ -119,4 +135,4 @@ def misses_between(openings: Iterable[Opening]) -> Iterator[Miss]:
 
 def _began_together(earlier: Link, link: Link) -> bool:
     answer_began = earlier.call.first_token or (earlier.call.time if earlier.call.start else None)
-    return link.time < (answer_began or earlier.time + _AT_ONCE_SECONDS) and earlier.call.cache_write > 0
+    return link.time < (answer_began or earlier.time + _AT_ONCE_SECONDS)

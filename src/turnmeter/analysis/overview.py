@@ -5,10 +5,12 @@ from typing import Any, Final
 
 from turnmeter.analysis.books import Books
 from turnmeter.analysis.profile import profile
+from turnmeter.analysis.replay.advice import advise
 from turnmeter.analysis.report import UNKNOWN, date_of, priced_tallies, report_of
 from turnmeter.analysis.selection import Scope
 
 _MOST_POINTS: Final = 60
+_CALLS_ADVISED_AT_ONCE: Final = 10_000  # more would keep the first screen waiting
 
 
 def overview(books: Books, scope: Scope) -> dict[str, Any]:
@@ -21,6 +23,9 @@ def overview(books: Books, scope: Scope) -> dict[str, Any]:
     content = profile(books, scope, ("kind", "tool")).figures()
     for block in content["heaviest_blocks"]:
         block["session_share"] = block["cost_usd"] / (sessions[block["session"]]["cost_usd"] or 1)
+    advice = []
+    if 0 < trend.total["calls"] <= _CALLS_ADVISED_AT_ONCE:
+        advice = sorted(advise(books, scope)["advice"], key=lambda entry: -entry["saving_usd"])
     return {
         "first_day": days[0].isoformat() if days else None,
         "last_day": days[-1].isoformat() if days else None,
@@ -30,6 +35,7 @@ def overview(books: Books, scope: Scope) -> dict[str, Any]:
         "agents": report_of(priced, scope.selection, ("agent",)).rows,
         "rows": content["rows"],
         "heaviest_blocks": content["heaviest_blocks"],
+        "advice": advice[:1],
         "total": trend.total,
         "notes": trend.notes,
     }

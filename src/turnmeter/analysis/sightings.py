@@ -11,7 +11,9 @@ from turnmeter.model import Call, Flag, Thread
 
 def standing(thread: Thread) -> tuple[object, ...]:
     """Sorts the better sighting first. It depends only on the thread, so the order of reading is moot."""
-    return -thread.depth, thread.started or float("inf"), bool(thread.subagent), thread.id
+    # Where a copy kept the first line's time too, the original is likelier to have ended first.
+    ended = thread.calls[-1].time if thread.calls else None
+    return -thread.depth, thread.started or float("inf"), bool(thread.parent), ended or 0, thread.id
 
 
 def keys_of(thread: Thread) -> set[int]:

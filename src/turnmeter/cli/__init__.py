@@ -1,5 +1,6 @@
 """The command line. A command is one module here and one line in `COMMANDS`; it is imported when it runs."""
 
+import atexit
 import gc
 import sys
 from importlib import import_module
@@ -79,6 +80,7 @@ def turnmeter() -> None:
 
 def main() -> None:
     gc.set_threshold(1_000_000)  # a command makes many objects and next to no cycles
+    atexit.register(gc.freeze)  # nor need they be looked through on the way out
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     turnmeter(prog_name="turnmeter")

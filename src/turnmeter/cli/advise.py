@@ -12,6 +12,7 @@ from turnmeter.cli.edits import apply_advice, undo
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options import input_options
 from turnmeter.cli.output import Output, output_options
+from turnmeter.cli.policy_options import require_prices
 from turnmeter.clients.agents import STATUS_LINE
 from turnmeter.clients.editor import is_in_force, recorded_changes
 from turnmeter.errors import TurnmeterError
@@ -58,6 +59,7 @@ def command(
         result = {"since": since and since[:10], **advise(books, recent), "applied": []}
         if not (inputs.paths or inputs.demo):
             _add_applied(result, books, scope)
+    require_prices(result)
     if save:
         if len(result["policies"]) > 1:
             raise TurnmeterError(f"choose whose policy to save with --agent: {', '.join(result['policies'])}")

@@ -64,3 +64,9 @@ def _sweep_of(text: str, given: dict[str, Any]) -> Sweep:
             f"--sweep takes one of {usual}, or any setting with its values: clear-keep=1,3,9."
         )
     return name, [Policy.of(given | {name: value}) for value in (values or _USUAL_SWEEPS[name]).split(",")]
+
+
+def require_prices(result: dict[str, Any]) -> None:
+    """Unknown is not zero, and there is no saving to show on it."""
+    if result["unpriced_tokens"] and not result["billed_usd"]:
+        raise TurnmeterError("all of these calls are unpriced; add rates or aliases in the settings file")

@@ -9,7 +9,7 @@ from turnmeter.cli.amounts import SHARE
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options import input_options
 from turnmeter.cli.output import Output, output_options
-from turnmeter.cli.policy_options import Sweep, policy_options
+from turnmeter.cli.policy_options import Sweep, policy_options, require_prices
 from turnmeter.rules.policy import AS_RAN, Policy
 from turnmeter.rules.units import tokens_named
 from turnmeter.views.replay import draw_whatif
@@ -38,5 +38,6 @@ def command(
         result = whatif(
             books, scope, policy, sweep, blind=policy == AS_RAN and not sweep, stated=Stated(**stated)
         )
+    require_prices(result)
     rows = result.get("sweep") or [{key: x for key, x in result.items() if not isinstance(x, dict | list)}]
     output.emit(result, rows, lambda: draw_whatif(result, policy))

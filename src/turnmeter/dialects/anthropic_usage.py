@@ -9,6 +9,7 @@ from turnmeter.model import Call, Count, Flag, Meter, Setup
 
 
 class CacheCreation(Struct, gc=False):
+    ephemeral_5m_input_tokens: Count | None = None
     ephemeral_1h_input_tokens: Count | None = None
 
 
@@ -37,6 +38,11 @@ class Usage(Struct, gc=False):
     type: str | None = None
     model: str | None = None
 
+    def __post_init__(self) -> None:
+        if self.cache_creation_input_tokens is None and (split := self.cache_creation):
+            short, long = split.ephemeral_5m_input_tokens, split.ephemeral_1h_input_tokens
+            self.cache_creation_input_tokens = (short or 0) + (long or 0)
+
     @property
     def prompt(self) -> int:
         written, read = self.cache_creation_input_tokens, self.cache_read_input_tokens
@@ -62,7 +68,7 @@ def calls_of(usage: Usage, time: float | None, setup: Setup) -> list[Call]:
     if not passes or (len(passes) == 1 and passes[0].type == "message"):
         calls = [_call_of(usage, time, setup)]
     else:
-        calls = _calls_of_passes(passes, time, setup)
+        calls = _calls_of_passes(passes, time, setup, usage)
     if usage.output_tokens_details:
         thinking = usage.output_tokens_details.thinking_tokens
         calls[-1].reasoning = thinking and min(thinking, calls[-1].output)
@@ -73,7 +79,7 @@ def calls_of(usage: Usage, time: float | None, setup: Setup) -> list[Call]:
     return calls
 
 
-def _calls_of_passes(passes: list[Usage], time: float | None, setup: Setup) -> list[Call]:
+def _calls_of_passes(passes: list[Usage], time: float | None, setup: Setup, whole: Usage) -> list[Call]:
     answered_by_fallback = any(entry.type == "fallback_message" for entry in passes)
     calls = []
     for entry in passes:
@@ -84,6 +90,8 @@ def _calls_of_passes(passes: list[Usage], time: float | None, setup: Setup) -> l
             call = Call(time, own_setup, error="declined")  # it shows tokens, but is not charged
         else:
             call = _call_of(entry, time, own_setup)
+            if not entry.cache_creation and (top := _call_of(whole, time, setup)).cache_write:
+                call.long_write, call.flags = call.cache_write * top.long_write // top.cache_write, top.flags
         call.purpose = "declined" if call.error else _PURPOSES.get(entry.type or "message", entry.type or "")
         call.flags |= Flag.PART
         calls.append(call)

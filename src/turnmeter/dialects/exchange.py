@@ -20,6 +20,7 @@ from turnmeter.dialects.endpoints import Api, Endpoint, endpoint_of, model_of
 from turnmeter.dialects.prompt import Body, Piece, Prompt
 from turnmeter.dialects.wire import MALFORMED, Json, events_of, name_of
 from turnmeter.model import Block, Call, Flag, Kind, Record, Request, Setup
+from turnmeter.rules.caching import HOUR
 from turnmeter.rules.models import maker_of
 
 
@@ -150,7 +151,13 @@ def _read_request(exchange: Exchange, dialect: Dialect, body: Body, answer: Json
         return
     exchange.previous, exchange.conversation = sent.previous, openai_responses.conversation_of(body)
     if exchange.prompt or sent.previous:
-        exchange.calls[-1].request = Request(markers, sent.parameters)
+        call = exchange.calls[-1]
+        call.request = Request(markers, sent.parameters)
+        # Where usage does not split the writes, a request that names one lifetime settles it.
+        lifetimes = {marker.lifetime for marker in markers} or {sent.parameters.get("ttl", 0)}
+        if call.flags & Flag.LIFETIME_UNKNOWN and len(lifetimes) == 1:
+            call.long_write = call.cache_write if lifetimes.pop() >= HOUR else 0
+            call.flags &= ~Flag.LIFETIME_UNKNOWN
 
 
 def _read_output(exchange: Exchange, pieces: list[Piece]) -> None:
@@ -188,6 +195,8 @@ def _setup_of(endpoint: Endpoint, body: Body, answer: Json) -> Setup:
     setup = Setup(name_of(model), provider, "" if own else endpoint.platform, region=endpoint.region)
     efforts = [one.get("effort") for one in (body.reasoning, body.output_config) if isinstance(one, dict)]
     tier = name_of(answer.get("service_tier"))
+    if isinstance(body.background_options, dict):
+        tier = name_of(body.background_options.get("completion_window")) or tier
     if tier == "provisioned" and endpoint.platform == "openrouter":
         tier = ""  # the contract is OpenRouter's; its customer pays the list price
     return replace(

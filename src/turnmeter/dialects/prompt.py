@@ -58,6 +58,7 @@ class Body(Struct, gc=False):
     verbosity: Any = None
     speed: Any = None
     service_tier: Any = None
+    background_options: Any = None
     prompt_cache_key: Any = None
     prompt_cache_options: Any = None
     prompt_cache_retention: Any = None

@@ -1,5 +1,6 @@
 """Finds the rates of a call: by its model and modifiers, its own date and the size of its prompt."""
 
+import re
 import time as clock
 from bisect import bisect_left
 from calendar import timegm
@@ -31,13 +32,17 @@ _SUPPLEMENT: Final = tuple(
     for name, read in (("claude-mythos-5", 1.0), ("claude-mythos-5-1", 0.25))
 )
 _ORDINARY_TIERS: Final = ("", "standard", "default", "auto", "on_demand")
-# Tiers whose price is the same share of the standard one on every model of a maker.
-_TIER_FACTORS: Final = {
-    ("anthropic", "batch"): 0.5,
-    ("openai", "batch"): 0.5,
-    ("openai", "2h"): 0.7,
-    ("openai", "8h"): 0.6,
-}
+# Published shares of the standard price, for tiers that a model's entry lacks: by tier and model.
+_TIER_FACTORS: Final = (
+    ("batch", "claude-|gpt-|o\\d|gemini-", 0.5),
+    ("2h", "gpt-", 0.7),
+    ("8h", "gpt-", 0.6),
+    ("flex", "gemini-", 0.5),
+    ("priority", "gemini-", 1.8),
+    ("ultrafast", r"gpt-(?:6-astra|6\.1-sol)$", 6),
+)
+_WEB_SEARCH: Final = {"anthropic": DOLLAR // 100, "openai": DOLLAR // 100}
+_DATA_RESIDENCY_MODELS: Final = re.compile(r"gpt-(?:5\.[4-9]|[6-9])")
 _LONG_WRITE_FACTORS: Final = {"anthropic": 2.0, "openai": 2.5}
 _REGION_FACTOR: Final = 1.1
 _CONTAINER_SECOND: Final = {"anthropic": round(0.05 * DOLLAR / 3600), "openai": round(0.03 * DOLLAR / 1200)}
@@ -144,7 +149,7 @@ class Prices:
             quote.complete(
                 maker_of(model), listings[-1], time, is_own=quote.listing.source == "your settings"
             )
-            quote.apply_tier(setup, maker_of(model), listings[-1])
+            quote.apply_tier(setup, model, listings[-1])
             if region := _premium_region(setup, model):
                 quote.scale(_REGION_FACTOR, f"region {region}")
             for discount in self.settings.discounts:
@@ -194,17 +199,23 @@ class _Quote:
             share = units["input"] / (public.units["input"] or 1)
             self.units = {x: rate * (share if x in COUNTS else 1) for x, rate in public.units.items()} | units
         if maker in _CONTAINER_SECOND:
+            self.units.setdefault(Meter.WEB_SEARCH, _WEB_SEARCH[maker])
             self.units[Meter.CONTAINER_SECONDS] = _CONTAINER_SECOND[maker]
 
-    def apply_tier(self, setup: Setup, maker: str, listed: Listing) -> None:
+    def apply_tier(self, setup: Setup, model: str, listed: Listing) -> None:
         for tier in (setup.speed.lower(), setup.tier.lower()):
             if tier in _ORDINARY_TIERS:
                 continue
-            if (maker, tier) == ("anthropic", "priority"):
+            if (maker_of(model), tier) == ("anthropic", "priority"):
                 self.assumptions.append("Priority Tier is contract capacity; it is shown at standard prices.")
             elif not (self._apply_listed_tier(self.listing, tier) or self._apply_listed_tier(listed, tier)):
-                if (maker, tier) in _TIER_FACTORS:
-                    self.scale(_TIER_FACTORS[maker, tier], tier)
+                fitting = (
+                    x
+                    for name, models, x in _TIER_FACTORS
+                    if name == tier and re.match(models, plain_name(model))
+                )
+                if factor := next(fitting, None):
+                    self.scale(factor, tier)
                 else:
                     self.units = {}
                     self.assumptions.append(f"{self.listing.name} has no published '{tier}' price.")
@@ -221,7 +232,8 @@ class _Quote:
                 f"Earlier '{tier}' calls are priced at that tier's first published ratio."
             )
         standard_row = _row_at(listing, "", max(self.time, row.since)) or self.row
-        special, standard = _at_size(row, self.prompt), _at_size(standard_row, self.prompt)
+        size = self.prompt if any(len(steps) > 1 for steps in row.rates.values()) else 0
+        special, standard = _at_size(row, size), _at_size(standard_row, size)
         ratios = {name: rate / standard[name] for name, rate in special.items() if standard.get(name)}
         for name in ("cache_write", "long_write", *(() if "cache_read" in standard else ("cache_read",))):
             ratios.setdefault(name, ratios.get("input", 1))
@@ -292,9 +304,10 @@ def _listing_of(rows: tuple[PriceRow, ...], model: str, platform: str) -> Listin
 
 
 def _premium_region(setup: Setup, model: str) -> str:
-    """Keeping a call in one region costs extra, for Claude from 4.5 on."""
+    """Keeping a call in one region costs extra, from Claude 4.5 and GPT-5.4 on."""
     version = claude_version(model)
     if version is None:
-        return "" if setup.platform == "bedrock" or setup.region == "global" else setup.region
+        is_exempt = maker_of(model) == "openai" and not _DATA_RESIDENCY_MODELS.match(plain_name(model))
+        return "" if is_exempt or setup.platform == "bedrock" or setup.region == "global" else setup.region
     region = setup.region or bedrock_region(setup.model) or bedrock_region(model)
     return region if version >= (4, 5) and region != "global" else ""

@@ -27,6 +27,7 @@ def draw_overview(overview: dict[str, Any], suffix: str) -> str:
         _headline(overview),
         f"{text.heading('Where the money went')}\n{share_table(_content_rows(overview['rows']), ('content',), 7)}",
         heaviest_table(overview["heaviest_blocks"], 3),
+        *map(_top_advice, overview["advice"]),
         "\n".join([text.heading("Next"), *commands]),
         text.notes(overview["notes"]),
     ]
@@ -54,6 +55,13 @@ def _headline(overview: dict[str, Any]) -> str:
         scale = text.style(f"≤{text.money(max(costs))} a {overview['period']}", dim=True)
         lines += ["", f"{text.style(text.sparkline(costs), fg=text.ACCENT)} {scale}"]
     return "\n".join(lines)
+
+
+def _top_advice(advice: dict[str, Any]) -> str:
+    saving = f"{text.money(advice['saving_usd'])} ({text.percent(advice['saving_share'])})"
+    price = "" if advice["lossless"] else ", giving up some context"
+    line = f"{advice['change']} in {advice['agent']}: it would have saved {saving}{price}."
+    return f"{text.heading('Top advice')}\n{text.paragraph(line)}"
 
 
 def _content_rows(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:

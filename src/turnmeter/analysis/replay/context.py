@@ -7,7 +7,7 @@ from msgspec import Struct
 from turnmeter.analysis.compactions import Typical
 from turnmeter.analysis.replay.script import Piece, Script, Step
 from turnmeter.model import Money
-from turnmeter.rules.cache_model import Cache
+from turnmeter.rules.cache_model import Breakpoint, Cache
 from turnmeter.rules.policy import Policy
 from turnmeter.rules.prices import Prices
 
@@ -20,6 +20,7 @@ class Assumptions(NamedTuple):
 
     compaction: Typical = Typical()
     rereading: tuple[int, int] | None = None  # tokens and calls after a compaction, in place of the typical
+    summary_factor: float = 1  # on the typical summary and what is kept
     digest_share: float = 0.25  # of what a script or a subagent reads, the part that it hands back
     still_missed: float = 0.0  # of the returns that a longer lifetime rescues, the part that misses anyway
     blind: bool = False  # ignore what the provider's counts showed
@@ -41,6 +42,11 @@ class Stated(NamedTuple):
         typical = assumed.compaction
         if self.summary is not None:
             typical = typical._replace(summary=self.summary, kept=self.summary)
+        elif not typical.measured_on:  # the user's own agent may be nothing like a coding agent
+            factor = assumed.summary_factor
+            typical = typical._replace(
+                summary=round(typical.summary * factor), kept=round(typical.kept * factor)
+            )
         if self.reread is not None:
             calls = min(self.reread, max(1, typical.reread_calls))
             typical = typical._replace(reread_tokens=self.reread, reread_calls=calls)
@@ -56,7 +62,10 @@ def extremes_for(policy: Policy) -> list[Assumptions]:
     """The kind and the harsh case, where they differ from the usual one for this policy."""
     kind = harsh = usual = Assumptions()
     if policy.compact_at or policy.restart_after or policy.restart_every:
-        kind, harsh = kind._replace(rereading=(0, 0)), harsh._replace(rereading=HEAVY_REREADING)
+        kind, harsh = (
+            kind._replace(rereading=(0, 0), summary_factor=0.1),
+            harsh._replace(rereading=HEAVY_REREADING, summary_factor=2),
+        )
     if policy.delegate_reading or policy.programmatic:
         kind, harsh = kind._replace(digest_share=0.1), harsh._replace(digest_share=0.5)
     if policy.ttl or policy.keep_alive:
@@ -95,6 +104,7 @@ class Context:
         self.intact: int | None = None  # where the policy has edited the last prompt, if it has
         self.shortened = False  # by the policy, since the client last compacted
         self.last: Step | None = None
+        self._marks_prefix = bool(policy.cache or policy.stable_prefix)
         self._cache = Cache()
         self._key = 0  # of the prompt last sent
         self._rescued = 0.0
@@ -140,25 +150,28 @@ class Context:
         ttl = self.policy.ttl
         return ttl if ttl and ttl in step.rules.lifetimes else step.lifetime
 
-    def is_cached(self, step: Step) -> bool:
-        return (self.policy.cache or step.caching) != "none"
+    def caching(self, step: Step) -> str:
+        """Where the counts do not show the cache, no setting can be said to change them."""
+        return "none" if step.caching == "unknown" else self.policy.cache or step.caching
 
     def send(self, step: Step, output: int, as_observed: bool = True, time: float | None = None) -> None:
         """Bills one call on the context as it stands."""
-        policy, rules, size = self.policy, step.rules, self.size
+        rules, size, caching = step.rules, self.size, self.caching(step)
         time = step.time if time is None else time
-        caching = policy.cache or step.caching
         read = written = long = 0
         if caching != "none":
-            lifetime, prefix = self.lifetime(step), min(self.script.prefix, size)
-            tail = step.tail if caching == step.caching else 0
-            marked = prefix if caching == "prefix" else max(size - tail, 0)
-            read = min(self._read(step, time, caching, as_observed), marked)
+            lifetime = self.lifetime(step)
+            if caching == "prefix":
+                marked = min(self.script.prefix, size)
+            else:
+                marked = max(size - step.tail, 0) if caching == step.caching else size
+            read = min(self._read(step, time, as_observed), marked)
             self._key += 1
-            ends = ((_PREFIX, prefix, lifetime), (self._key, marked, lifetime))
+            ends: tuple[Breakpoint, ...] = ((self._key, marked, lifetime),)
             # The prefix has an entry of its own only where a marker is known to stand on it.
-            has_own = policy.cache or caching == "prefix" or not rules.reports_writes or self._key == 1
-            written, long = self._cache.write(rules, time, read, ends if has_own else ends[1:])
+            if self._marks_prefix or self._key == 1 or caching == "prefix" or not rules.reports_writes:
+                ends = (_PREFIX, min(self.script.prefix, marked), lifetime), *ends
+            written, long = self._cache.write(rules, time, read, ends)
         self.intact = None
         if step.billed:
             rates = (
@@ -183,34 +196,44 @@ class Context:
             if rates.missing:
                 bill.unpriced_tokens += size + output
 
-    def _read(self, step: Step, time: float, caching: str, as_observed: bool) -> int:
-        rules, cache = step.rules, self._cache
-        broke = step.broke if as_observed else ""
-        is_mended = broke in ("tools", "system") and self.policy.stable_prefix
-        if self._key == 0 and (ago := self.script.prefix_sent_ago) is not None and self.policy.cache:
-            cache.write(rules, time - ago, 0, ((_PREFIX, self.script.prefix, self.lifetime(step)),))
-        whole = 0
-        if self.intact != 0 and not (broke and not is_mended and step.caching != caching):
-            whole = cache.read(rules, time, (self._key,))
-        if self.intact is not None:  # a marker stands before the oldest block that may go
+    def _read(self, step: Step, time: float, as_observed: bool) -> int:
+        """What the cache model gives, held to what the provider's counts showed where they still apply."""
+        if not self._key:
+            return self._first_read(step)
+        rules, cache, broke = step.rules, self._cache, step.broke if as_observed else ""
+        is_mended = self.policy.stable_prefix and broke in ("tools", "system")
+        is_lost = broke not in ("", "messages") and not is_mended
+        prefix = 0 if is_lost else cache.read(rules, time, (_PREFIX,))
+        whole = 0 if self.intact == 0 else cache.read(rules, time, (self._key,))
+        if self.intact:  # a marker stands before the oldest block that may go
             whole = min(whole, self.intact - self.intact % rules.granularity)
             whole = whole if whole >= rules.minimum else 0
-        lost_prefix = broke in ("tools", "system") and not is_mended
-        prefix = 0 if lost_prefix else cache.read(rules, time, (_PREFIX,))
-        if self.assumed.blind:
+        if is_mended or not as_observed or self.assumed.blind:
             return whole or prefix
-        if step.caching == "none" or not as_observed or is_mended:
-            return whole or prefix
+        if not step.observed or (broke and self.caching(step) != step.caching):
+            return prefix if broke else whole or prefix
         if self.intact is not None and not step.compacted:
             kept = max(whole, step.warm, prefix)
             return kept if step.read_at_most is None else min(kept, step.read_at_most)
         if step.read_at_most is not None:
-            return step.read_at_most
-        if not whole:
+            return max(step.read_at_most, prefix if broke and self._marks_prefix else 0)
+        if not whole or (step.expired and self._misses_anyway()):
             return step.warm
-        if step.expired and self.assumed.still_missed:
-            self._rescued += self.assumed.still_missed
-            if self._rescued >= 1:
-                self._rescued -= 1
-                return step.warm
         return max(0, whole - step.read_short_by)
+
+    def _first_read(self, step: Step) -> int:
+        """What other threads left in the cache, for as long as the policy lets it live."""
+        if self.assumed.blind:
+            return 0
+        same, but_for_a_clock, alike = self.script.neighbours
+        ago, lifetime = but_for_a_clock if self.policy.stable_prefix else same, self.lifetime(step)
+        is_shared = ago is not None and ago <= lifetime and self.script.prefix >= step.rules.minimum
+        if is_shared and (self._marks_prefix or (step.caching == "prefix" and lifetime != step.lifetime)):
+            return max(step.warm, self.script.prefix)
+        since = alike if ago is None else ago
+        return step.warm if lifetime >= step.lifetime or (since is not None and since <= lifetime) else 0
+
+    def _misses_anyway(self) -> bool:
+        self._rescued += self.assumed.still_missed
+        missed, self._rescued = divmod(self._rescued, 1)
+        return bool(missed)

@@ -55,4 +55,6 @@ def made_up(like: Step, growth: int, output: int, **changes: Any) -> Step:
     step = Step(
         like.time, like.setup, like.rules, like.rates, -1, growth, output, like.lifetime, like.caching
     )
-    return replace(step, tail=like.tail, billed=like.billed, dated=like.dated, **changes)
+    return replace(
+        step, observed=like.observed, tail=like.tail, billed=like.billed, dated=like.dated, **changes
+    )

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from turnmeter.analysis.replay import clearing, compacting, delegating, pictures, switching, tools
 from turnmeter.analysis.replay.context import Assumptions, Bill, Context
-from turnmeter.analysis.replay.script import Recording, Script, Step
+from turnmeter.analysis.replay.script import Neighbours, Recording, Script, Step
 from turnmeter.model import Kind
 from turnmeter.rules.policy import AS_RAN, OPTIONS, Policy
 from turnmeter.rules.prices import Prices
@@ -48,9 +48,8 @@ def needs_blocks(policy: Policy) -> bool:
     return not _FROM_COUNTS_ALONE.issuperset(settings_of(policy))
 
 
-def replay(recording: Recording, policy: Policy, assumed: Assumptions) -> Bill:
-    script = recording.fine if needs_blocks(policy) else recording.coarse
-    bill = run(script, policy, recording.scope.prices, assumed)
+def replay(recording: Recording, policy: Policy, prices: Prices, assumed: Assumptions) -> Bill:
+    bill = run(recording.script, policy, prices, assumed)
     bill.cost += recording.fixed
     return bill
 
@@ -68,12 +67,12 @@ def _run(context: Context, keepers: list[Keeper]) -> None:
     script, policy, actions = context.script, context.policy, [keeper(context) for keeper in keepers]
     for step in script.steps:
         if step.detour:
-            errand = replace(script, steps=list(step.detour), is_main=False, prefix_sent_ago=None)
+            errand = replace(script, steps=list(step.detour), is_main=False, neighbours=Neighbours())
             _run(Context(errand, policy, context.prices, context.assumed, context.bill), keepers)
         if policy.keep_alive and context.last:
             _keep_warm(context, context.last, step.time)
         if step.growth < 0 or step.dropped or step.compacted:
-            step = _shorten(context, step)
+            step = _shorten(context, step, is_tracked=bool(actions))
         else:
             context.size += step.growth
         if actions:
@@ -81,6 +80,15 @@ def _run(context: Context, keepers: list[Keeper]) -> None:
                 context.track(step.pieces)
             for act in actions:
                 act(step)
+            if (
+                step.dropped
+                and context.intact is not None
+                and policy.prune_every == 1
+                and not policy.clear_at
+            ):
+                step = replace(
+                    step, read_at_most=step.read
+                )  # the client trimmed just so, and missed as it did
         context.send(step, step.output)
         context.bill.cost += step.fee * step.billed
         context.last = step
@@ -89,7 +97,7 @@ def _run(context: Context, keepers: list[Keeper]) -> None:
 
 
 def _keep_warm(context: Context, last: Step, until: float) -> None:
-    if last.dated and last.rules.renews_without_output and context.is_cached(last):
+    if last.dated and last.rules.renews_without_output and context.caching(last) != "none":
         for time in _ping_times(last.time, until, context.lifetime(last), context.policy.keep_alive or 0):
             context.send(last, output=0, as_observed=False, time=time)
             context.bill.keep_alive_calls += last.billed
@@ -102,7 +110,7 @@ def _ping_times(since: float, until: float, lifetime: int, keep_alive: int) -> I
         yield time
 
 
-def _shorten(context: Context, step: Step) -> Step:
+def _shorten(context: Context, step: Step, is_tracked: bool) -> Step:
     """The client took something out. Where the policy does that job now, the client's own edit is undone."""
     policy, script = context.policy, context.script
     if step.compacted:
@@ -117,7 +125,7 @@ def _shorten(context: Context, step: Step) -> Step:
     growth = step.growth + sum(piece.tokens for piece in step.dropped)
     for piece in step.dropped:
         if piece.block.kind not in managed:
-            gone = context.pieces.pop(piece.slot, None if context.pieces or context.shortened else piece)
+            gone = context.pieces.pop(piece.slot, None) if is_tracked else piece
             context.size -= gone.tokens if gone else 0
     if growth < 0:  # of a history that may be shorter here
         growth = round(growth * min(1, context.size / (step.prompt - step.growth)))

@@ -33,7 +33,8 @@ class Sketch(NamedTuple):
     setup: Setup = Setup()
 
 
-def script_of(sketch: Sketch, prices: Prices) -> Script:
+def script_of(sketch: Sketch, prices: Prices, is_chat: bool) -> Script:
+    """In a chat, each step follows a prompt."""
     setup, now = sketch.setup, time.time()
     rules = cache_rules(prices.aliased(setup)) if setup.model else CacheRules()
     looking = Block(Kind.IMAGE, 0, tool="screenshot", image=Image(*sketch.image)) if sketch.image else None
@@ -54,7 +55,9 @@ def script_of(sketch: Sketch, prices: Prices) -> Script:
             now + number * sketch.gap, setup, rules, rates, -1, growth, sketch.output, rules.lifetime, "none"
         )
         broke = "tools" if sketch.prefix_changes else "messages" if sketch.separate else ""
-        steps.append(replace(step, dated=False, pieces=tuple(pieces), broke=broke, new_prompt=sketch.gap > 0))
+        steps.append(
+            replace(step, observed=False, dated=False, pieces=tuple(pieces), broke=broke, new_prompt=is_chat)
+        )
     return Script(steps, sketch.prefix, max(1, steps[0].growth))
 
 
@@ -64,7 +67,7 @@ def estimate(sketch: Sketch, policy: Policy, prices: Prices) -> dict[str, Any]:
         raise TurnmeterError(f"'{sketch.setup.model}' is unpriced; give --input-price and --output-price.")
     if sketch.tools > sketch.prefix:
         raise TurnmeterError("--tools is part of --prefix, and cannot be larger.")
-    script = script_of(sketch, prices)
+    script = script_of(sketch, prices, is_chat=bool(policy.restart_after or policy.restart_every))
     rules = script.steps[0].rules
     notes = list(vet(policy, {sketch.setup: None}, prices, None if sketch.setup.model else rules))
     policy = replace(policy, cache=policy.cache or "all")

@@ -47,6 +47,7 @@ class Traits(NamedTuple):
     lifetimes: frozenset[int]  # that its models offer
     peak: int
     unused_servers: tuple[str, ...]
+    defines_tools: bool
     frames: tuple[tuple[int, int], ...]  # that its vendor advises, if it sends images
     cheaper_model: str = ""
 
@@ -129,7 +130,8 @@ def _for_own_code(agent: str, traits: Traits) -> Iterator[Option]:
         how = f'prompt_cache_options={{"ttl": "{ttl}"}}' if ttl in ("30m", "12h") else how
         yield option("ttl", f"Set the cache lifetime to {ttl}", {"ttl": seconds}, how)
     how = 'Mark them "defer_loading": true, and add the tool search tool.'
-    yield option("tools", "Defer tool definitions", {"defer_tools": ("all",)}, how, enforce)
+    if traits.defines_tools:
+        yield option("tools", "Defer tool definitions", {"defer_tools": ("all",)}, how, enforce)
     for size in (50_000, *_below(traits.peak)) if traits.peak > 50_000 else ():
         how = f'context_management={{"edits": [{{"type": "compact_20260112", "trigger": {_trigger(size)}}}]}}'
         other = f'OpenAI: context_management=[{{"type": "compaction", "compact_threshold": {size}}}]'
@@ -156,7 +158,7 @@ def _for_own_code(agent: str, traits: Traits) -> Iterator[Option]:
         yield option("frame", f"Shrink images to {name_frame(frame)}", {"frame": frame}, how, lossy=True)
     for every in (2, 4, 6, 8, 12, 16, 25) if traits.frames else ():
         settings = {"keep_images": 3, "prune_every": every}
-        how = "Drop old images in batches, never on every step."
+        how = "Drop old images in batches, and put a cache marker just before the oldest that is left."
         yield option(
             "images", f"Keep the last 3 images, pruning every {every}", settings, how, enforce, lossy=True
         )

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Final
+from itertools import takewhile
+from typing import Final, NamedTuple
 
 from msgspec import Struct
 
 from turnmeter.analysis.chain import Link, chain_of
 from turnmeter.analysis.differences import differences
-from turnmeter.analysis.misses import diagnose
+from turnmeter.analysis.misses import diagnose, is_switch
 from turnmeter.analysis.selection import Scope
 from turnmeter.analysis.sizing import Layout, lay_out
-from turnmeter.model import Block, Flag, Kind, Money, Setup, Thread
+from turnmeter.model import Block, Depth, Flag, Kind, Money, Setup, Thread
 from turnmeter.rules.caching import CacheRules
 from turnmeter.rules.rates import Rates
 
@@ -38,22 +39,35 @@ class Step(Struct, gc=False):
     growth: int  # negative when the client shortened the context
     output: int
     lifetime: int
-    caching: str  # none, prefix or all
+    caching: str = "all"  # or prefix, none or unknown
+    observed: bool = True  # it ran with a cache, so its counts tell what could be read
     tail: int = 0  # left after the last marker
     billed: bool = True
     dated: bool = True
     new_prompt: bool = False
     compacted: bool = False
     # What the provider's counts showed that the cache model could not have known.
+    read: int = 0
     read_at_most: int | None = None  # the client changed its prompt there
     read_short_by: int = 0
     warm: int = 0  # kept in the cache by other threads
     expired: bool = False
-    broke: str = ""  # the first part that changed: tools, system or messages
+    broke: str = ""  # the first part that changed: model, settings, tools, system or messages
     pieces: tuple[Piece, ...] = ()
     dropped: tuple[Piece, ...] = ()  # by the client
     detour: "tuple[Step, ...]" = ()  # a subagent's steps, before this one
     fee: Money = 0
+
+
+class Neighbours(NamedTuple):
+    """Seconds before a thread's start since another sent its prefix; None if none is known to have."""
+
+    same: float | None = None  # proven by the requests
+    but_for_a_clock: float | None = None
+    alike: float | None = None  # the same agent, project and model, whose prefix a log does not show
+
+
+_ALONE: Final = Neighbours()
 
 
 class Script(Struct):
@@ -61,94 +75,78 @@ class Script(Struct):
     prefix: int  # the tools and system prompt
     floor: int  # the smallest context that a fresh start has
     is_main: bool = True
-    prefix_sent_ago: float | None = None  # by another thread
+    neighbours: Neighbours = _ALONE
 
 
 class Recording:
-    """A thread's script in two depths. Sizing the blocks is the slow part, and most policies need none."""
+    """A thread and its script. Sizing the blocks is the slow part, and some policies need none."""
 
-    def __init__(self, thread: Thread, scope: Scope, prefix_sent_ago: float | None = None) -> None:
-        self.thread, self.scope, self.prefix_sent_ago = thread, scope, prefix_sent_ago
-        self.links = chain_of(thread, scope.prices)
+    def __init__(self, thread: Thread, scope: Scope, sized: bool, neighbours: Neighbours = _ALONE) -> None:
+        self.links = links = chain_of(thread, scope.prices)
         billed = [(call, scope.prices.of(call)) for call in thread.calls if scope.selection.bills(call)]
         self.billed: Money = sum([rates.cost(call) for call, rates in billed])
         # Side calls and fees are the same under every policy.
         self.fixed: Money = sum(
-            rates.cost(call)
-            if call.purpose or not call.prompt
-            else sum(fee for _, fee in rates.fees_of(call))
+            sum(fee for _, fee in rates.fees_of(call)) if call.is_step else rates.cost(call)
             for call, rates in billed
-            if call.meters or not call.is_step
+            if call.meters or call.purpose or not call.prompt
         )
-        self.peak = max((link.prompt for link in self.links), default=0)
+        self.peak = max((link.prompt for link in links), default=0)
+        self._thread, self._scope, self._sized, self._neighbours = thread, scope, sized, neighbours
 
     @cached_property
-    def coarse(self) -> Script:
-        floor = min(
-            (link.prompt for link in self.links if link.compacted or link is self.links[0]), default=0
-        )
-        steps = list(self._steps())
-        marked = next(
-            (link.cached for link, x in zip(self.links, steps, strict=True) if x.caching == "prefix"), 0
-        )
-        return Script(steps, marked or floor, floor, not self.thread.subagent, self.prefix_sent_ago)
-
-    @cached_property
-    def fine(self) -> Script:
-        script = self.coarse
-        layout = lay_out(self.thread, self.scope.prices.image_rules)
-        _add_pieces(script.steps, layout)
-        self._add_changes(script.steps)
-        first = layout.stretches[0] if layout.stretches else None
-        leading = zip(first.slots, first.tokens, strict=True) if first else ()
-        prefix = sum(tokens for slot, tokens in leading if layout.blocks[slot].kind in _PREFIX)
-        is_marked = any(step.caching == "prefix" for step in script.steps)
-        return Script(
-            script.steps,
-            script.prefix if is_marked else prefix,
-            script.floor,
-            script.is_main,
-            self.prefix_sent_ago,
-        )
+    def script(self) -> Script:
+        thread, links = self._thread, self.links
+        steps = list(_steps(links, self._scope, _preamble_of(thread)))
+        floor = prefix = min((link.prompt for link in links if link.compacted or link is links[0]), default=0)
+        if self._sized or thread.depth is Depth.BODIES:
+            self._add_changes(steps)
+        if self._sized and steps:
+            layout = lay_out(thread, self._scope.prices.image_rules)
+            _add_pieces(steps, layout)
+            leading = zip(layout.stretches[0].slots, layout.stretches[0].tokens, strict=True)
+            prefix = sum(tokens for slot, tokens in leading if layout.blocks[slot].kind in _PREFIX)
+        marked = (link.cached for link, step in zip(links, steps, strict=True) if step.caching == "prefix")
+        return Script(steps, next(marked, prefix), floor, not thread.subagent, self._neighbours)
 
     def _add_changes(self, steps: list[Step]) -> None:
-        for number, difference in differences(self.thread, self.links).items():
-            steps[number].broke = difference.part
+        for number, difference in differences(self._thread, self.links).items():
+            _note_change(steps[number], difference.part)
         numbers = {link.index: number for number, link in enumerate(self.links)}
-        for miss in diagnose(self.thread, self.scope, self.links):
-            if miss.cause in ("tools_changed", "system_changed") and miss.avoidable:
-                steps[numbers[miss.call]].broke = miss.cause.removesuffix("_changed")
+        for miss in diagnose(self._thread, self._scope, self.links):
+            if miss.cause in ("tools_changed", "system_changed", "settings_changed") and miss.avoidable:
+                _note_change(steps[numbers[miss.call]], miss.cause.removesuffix("_changed"))
 
-    def _steps(self) -> Iterator[Step]:
-        prices, bills, before = self.scope.prices, self.scope.selection.bills, None
-        for link in self.links:
-            call, rules = link.call, link.rules
-            growth = link.prompt - (before.prompt if before else 0)
-            step = Step(
-                link.time,
-                call.setup,
-                rules,
-                prices.of(call),
-                link.prompt,
-                growth,
-                call.output,
-                link.lifetime,
-                "all",
-            )
-            if not link.cached or not link.shows_cache:
-                step.caching = "none"
-            elif (
-                before and link.cached == before.cached and call.input > before.call.input + _TOLERATED_TOKENS
-            ):
-                step.caching = "prefix" if link.cached == self.links[0].cached else "all"
-            step.tail = link.prompt - link.cached
-            step.billed, step.dated, step.compacted = bills(call), call.time is not None, link.compacted
-            step.new_prompt = bool(call.flags & Flag.NEW_PROMPT)
-            expected = link.reusable - link.reusable % rules.granularity if link.alive else 0
-            if abs(call.cache_read - expected) > _TOLERATED_TOKENS or not link.alive:
-                _note_surprise(step, link, expected)
-            yield step
-            before = link
+
+def _preamble_of(thread: Thread) -> int:
+    """How many blocks of the first request are tools and system prompt."""
+    leading = takewhile(lambda block: block.kind in _PREFIX, thread.blocks)
+    return sum(block.enters == 0 for block in leading) if thread.depth is Depth.BODIES else 0
+
+
+def _steps(links: list[Link], scope: Scope, preamble: int) -> Iterator[Step]:
+    rates_of, bills, before = scope.prices.of, scope.selection.bills, None
+    for link in links:
+        call, rules, prompt = link.call, link.rules, link.prompt
+        growth = prompt - (before.prompt if before else 0)
+        step = Step(link.time, call.setup, rules, rates_of(call), prompt, growth, call.output, link.lifetime)
+        if call.flags & Flag.CACHE_UNKNOWN or not link.cached:
+            step.caching, step.observed = "unknown" if call.flags & Flag.CACHE_UNKNOWN else "none", False
+        elif call.request:
+            markers = call.request.markers if rules.needs_markers else ()
+            step.caching = "prefix" if markers and markers[-1].blocks <= preamble else "all"
+        elif before and link.cached == links[0].cached and call.input > before.call.input + _TOLERATED_TOKENS:
+            step.caching = "prefix"
+        step.tail, step.read = prompt - link.cached, call.cache_read
+        step.billed, step.dated, step.compacted = bills(call), call.time is not None, link.compacted
+        step.new_prompt = call.flags & Flag.NEW_PROMPT != 0
+        expected = link.reusable - link.reusable % rules.granularity if link.alive else 0
+        if abs(call.cache_read - expected) > _TOLERATED_TOKENS or not link.alive:
+            _note_surprise(step, link, expected)
+        if before and call.setup is not before.call.setup and is_switch(before.call.setup, call.setup):
+            _note_change(step, "model")
+        yield step
+        before = link
 
 
 def _note_surprise(step: Step, link: Link, expected: int) -> None:
@@ -156,12 +154,20 @@ def _note_surprise(step: Step, link: Link, expected: int) -> None:
     step.expired = not link.alive and link.reusable > read
     if not expected or link.compacted:
         step.warm = read
-        if link.call.miss_reason.endswith("_changed"):  # no lifetime would have helped
+        if link.call.miss_reason.endswith("_changed"):
             step.read_at_most = read
     elif 2 * read > expected:
         step.read_short_by = expected - read
     else:
         step.read_at_most = step.warm = read
+
+
+def _note_change(step: Step, part: str) -> None:
+    """An entry that had expired would have been of no use either, however long it lived."""
+    if step.broke != "model":
+        step.broke = part
+    if step.expired and (part, step.caching) != ("messages", "prefix"):
+        step.read_at_most = step.warm
 
 
 def _add_pieces(steps: list[Step], layout: Layout) -> None:

@@ -25,7 +25,11 @@ def switch_model(script: Script, policy: Policy, prices: Prices, assumed: Assump
 
 
 def _switched(step: Step, model: str, scale: float, prices: Prices) -> Step:
-    if plain_name(step.setup.model) == plain_name(model):
+    if step.broke == "model":  # that switch no longer happens
+        step = replace(step, broke="", read_at_most=None, read_short_by=0)
+    if (
+        plain_name(step.setup.model) == plain_name(model) or step.rates.missing
+    ):  # it has no price to compare with
         return step
     same_maker = maker_of(model) == maker_of(step.setup.model)
     setup = Setup(model, maker_of(model))
@@ -49,7 +53,7 @@ def _switched(step: Step, model: str, scale: float, prices: Prices) -> Step:
         growth=round(text * scale) + _tokens(pieces) - _tokens(dropped),
         output=round(step.output * scale),
         lifetime=step.lifetime if same_maker and step.lifetime in rules.lifetimes else rules.lifetime,
-        caching=step.caching if rules.needs_markers else "all",
+        caching="all" if step.caching != "unknown" and not rules.needs_markers else step.caching,
         tail=round(step.tail * scale) if rules.needs_markers else 0,
         read_at_most=step.read_at_most and round(step.read_at_most * scale),
         read_short_by=round(step.read_short_by * scale),

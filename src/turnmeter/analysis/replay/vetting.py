@@ -65,6 +65,10 @@ def assumptions_of(policy: Policy, compactions: Mapping[str, Typical], stated: S
         yield "One marker ends the tools and system prompt, and one the history."
     if policy.ttl or policy.keep_alive:
         yield "A return within the lifetime hits (range: a quarter of the rescued ones miss anyway)."
+    if policy.ttl:
+        yield "A longer lifetime shares a prefix between threads only where their requests prove it equal."
+    if policy.stable_prefix:
+        yield "A marker ends the tools and system prompt."
     if policy.keep_alive:
         yield "Keep-alive calls also follow the last call of a session."
     restarts = policy.restart_after or policy.restart_every
@@ -74,7 +78,7 @@ def assumptions_of(policy: Policy, compactions: Mapping[str, Typical], stated: S
             yield (
                 f"{basis}, a compaction writes {typical.summary:,} tokens, keeps {typical.kept:,}, takes "
                 f"{typical.seconds:.0f} s, and {typical.reread_tokens:,} tokens are then read again "
-                f"(range: 0 to {HEAVY_REREADING[0]:,})."
+                f"(range: 0 to {HEAVY_REREADING[0]:,}{'' if typical.measured_on else ', and a tenth to twice the summary'})."
             )
     if policy.compact_at:
         yield "Real compactions below the threshold stay. Where the first prompt leaves no room, it is raised."

@@ -5,15 +5,15 @@ from functools import partial
 from typing import Any, Final, NamedTuple, TypeAlias
 
 from msgspec import Struct, field
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from turnmeter.analysis.books import Books
 from turnmeter.analysis.chain import chain_of
 from turnmeter.analysis.compactions import Typical, typical_compactions
-from turnmeter.analysis.openings import Opening, opening_of, with_predecessors
+from turnmeter.analysis.openings import Opening, opening_of, seconds_since_sent
 from turnmeter.analysis.replay.context import Assumptions, Bill, Stated, extremes_for
 from turnmeter.analysis.replay.engine import needs_blocks, replay, settings_of
-from turnmeter.analysis.replay.script import Recording
+from turnmeter.analysis.replay.script import Neighbours, Recording
 from turnmeter.analysis.replay.vetting import assumptions_of, vet
 from turnmeter.analysis.report import GrandTotal, priced_tallies
 from turnmeter.analysis.selection import Scope
@@ -29,7 +29,8 @@ class Surroundings(NamedTuple):
     """What one thread's replay needs to know of the others."""
 
     compactions: dict[str, Typical] = {}  # by agent
-    prefix_sent_ago: dict[str, float] = {}  # by thread
+    neighbours: dict[str, Neighbours] = {}  # by thread
+    has_bodies: bool = False  # then blocks prove what changed, and are always needed
     stated: Stated = Stated()
 
 
@@ -54,27 +55,39 @@ class Outcomes(Struct):
 def surroundings_of(books: Books, scope: Scope, policies: Iterable[Policy]) -> Surroundings:
     settings = {name for policy in policies for name in settings_of(policy)}
     compacts = settings & {"compact_at", "restart_after", "restart_every", "switch_to"}
-    compactions = typical_compactions(books, scope) if compacts else {}
-    if "cache" not in settings or not any(x.depth is Depth.BODIES for x, _ in books.tallies(scope.selection)):
-        return Surroundings(compactions)
-    openings = [opening for part in books.map(partial(_openings, scope), scope.selection) for opening in part]
-    gaps = {
-        opening.thread.id: max(0, opening.link.time - earlier.last_sent)
-        for opening, earlier, _ in with_predecessors(openings)
-        if earlier and opening.prefix
-    }
-    return Surroundings(compactions, gaps)
+    has_bodies = any(thread.depth is Depth.BODIES for thread, _ in books.tallies(scope.selection))
+    around = Surroundings(typical_compactions(books, scope) if compacts else {}, has_bodies=has_bodies)
+    if "ttl" not in settings and not (has_bodies and settings & {"cache", "stable_prefix"}):
+        return around
+    openings = [x for part in books.map(partial(_openings, scope), scope.selection, has_bodies) for x in part]
+    shown = [opening for opening in openings if opening.prefix]
+    gaps = (
+        seconds_since_sent(shown, lambda x: x.family),
+        seconds_since_sent(shown, lambda x: (*x.family[:2], x.timeless)),
+        seconds_since_sent(
+            [opening for opening in openings if not opening.prefix],
+            lambda x: (*x.family[:2], x.thread.agent, x.thread.project, x.thread.subagent),
+        ),
+    )
+    names = {name for gap in gaps for name in gap}
+    return around._replace(neighbours={name: Neighbours(*(gap.get(name) for gap in gaps)) for name in names})
 
 
 def _openings(scope: Scope, threads: Iterable[Thread]) -> list[Opening]:
-    return [x for thread in threads if (x := opening_of(thread, chain_of(thread, scope.prices), scope))]
+    openings = []
+    for thread in threads:  # only its two ends matter here
+        first = next((index for index, call in enumerate(thread.calls) if call.is_step), 0)
+        ends = replace(thread, calls=[*thread.calls[: first + 1], *thread.calls[first + 1 :][-1:]])
+        openings.append(opening_of(ends, chain_of(ends, scope.prices), scope))
+    return list(filter(None, openings))
 
 
 class Replayer:
     """Replays one thread under many trials, each distinct one once."""
 
-    def __init__(self, thread: Thread, scope: Scope, around: Surroundings) -> None:
-        self.recording = Recording(thread, scope, around.prefix_sent_ago.get(thread.id))
+    def __init__(self, thread: Thread, scope: Scope, around: Surroundings, sized: bool) -> None:
+        self.recording = Recording(thread, scope, sized, around.neighbours.get(thread.id, Neighbours()))
+        self._prices = scope.prices
         self._lifetimes = {link.lifetime for link in self.recording.links}
         self._longest_gap = max((link.gap or 0 for link in self.recording.links), default=0)
         self._has_images = any(block.image for block in thread.blocks)
@@ -86,9 +99,15 @@ class Replayer:
         trial = policy, assumed if policy != AS_RAN or assumed.blind else Assumptions()
         if trial not in self._bills:
             self._bills[trial] = replay(
-                self.recording, policy, self._stated.over(trial[1]._replace(compaction=self._compaction))
+                self.recording,
+                policy,
+                self._prices,
+                self._stated.over(trial[1]._replace(compaction=self._compaction)),
             )
         return self._bills[trial]
+
+    def differ(self, one: Policy, other: Policy) -> bool:
+        return self._without_idle_settings(one) != self._without_idle_settings(other)
 
     def _without_idle_settings(self, policy: Policy) -> Policy:
         """Most threads are too short for most settings to touch, and need no replay of their own."""
@@ -115,8 +134,9 @@ def _replay_threads(
     scope: Scope, around: Surroundings, trials: Sequence[Trial], threads: Iterable[Thread]
 ) -> Outcomes:
     outcomes = Outcomes([Outcome() for _ in trials])
+    sized = any(needs_blocks(policy) for policy, _ in trials)
     for thread in threads:
-        replayer = Replayer(thread, scope, around)
+        replayer = Replayer(thread, scope, around, sized)
         outcomes.billed += replayer.recording.billed
         outcomes.sessions.add(thread.session)
         for trial, outcome in zip(trials, outcomes.trials, strict=True):
@@ -128,7 +148,7 @@ def _replay_threads(
 
 def replay_all(books: Books, scope: Scope, around: Surroundings, trials: Sequence[Trial]) -> Outcomes:
     outcomes = Outcomes([Outcome() for _ in trials])
-    blocks = any(needs_blocks(policy) for policy, _ in trials)
+    blocks = around.has_bodies or any(needs_blocks(policy) for policy, _ in trials)
     for part in books.map(partial(_replay_threads, scope, around, trials), scope.selection, blocks):
         outcomes.merge(part)
     return outcomes

@@ -14,7 +14,7 @@ _MARKS: Final = re.compile(
     rb'"(?:parentUuid|isSidechain|leafUuid|isSnapshotUpdate)": ?'
     rb'|"type": ?"(?:queue-operation|api-request-route|last-prompt|permission-mode|ai-title|custom-title|mode'
     rb'|file-history-snapshot|bridge-session)"'
-    rb'|^(?=.*"type": ?"(?:assistant|user)")(?=.*"message": ?\{).*"(?:sessionId|session_id|requestId|uuid)"',
+    rb'|^(?=.*"type": ?"(?:assistant|user)")(?=.*"message": ?\{).*"(?:sessionId|session_id|requestId|uuid|input_tokens)"',
     re.MULTILINE,
 )
 _AGENT_TYPE: Final = re.compile(rb'"agentType": ?"([^"\\]{1,100})"')

@@ -15,6 +15,7 @@ from turnmeter.sources.claude_code.lines import Attachment, Line, Message, Model
 
 _PLATFORMS: Final = {"msg_bdrk_": "bedrock", "msg_vrtx_": "vertex"}
 _SHORTEST_REAL_ID: Final = 20
+_NO_REPLY: Final = -1, None
 _SEARCH_COUNT: Final = re.compile(rb'"searchCount": ?(\d{1,6})')
 _STATUS: Final = re.compile(rb'"status": ?(\d{3})')
 _WORD: Final = re.compile(rb"\w+")
@@ -23,7 +24,10 @@ _WORD: Final = re.compile(rb"\w+")
 class Conversation:
     def __init__(self, thread: Thread) -> None:
         self.builder = ThreadBuilder(thread)
-        self._replies: dict[str, tuple[int, int]] = {}  # by message id: its index in calls, its prompt size
+        self._replies: dict[
+            str, tuple[int, object]
+        ] = {}  # by message id: its index in calls, its input counts
+        self._user_lines = 0
         self._reused_ids: set[str] = set()
         self._lines_seen: set[str | None] = set()
         self._prompts: dict[str, int] = {}  # where in the history each prompt stands, by its parent line
@@ -69,10 +73,10 @@ class Conversation:
         if usage is None:
             return
         time = line.timestamp.timestamp() if line.timestamp else None
-        identity, prompt = message.id or line.request_id or line.uuid or "", usage.prompt
-        index, known_prompt = self._replies.get(identity, (-1, 0))
-        is_plain = index < 0 or (prompt == known_prompt and not self._reused_ids)
-        if not is_plain and not self._continues(calls[index], known_prompt, line, usage):
+        identity = message.id or line.request_id or f"after {self._user_lines}"
+        prompt = usage.input_tokens, usage.cache_creation_input_tokens, usage.cache_read_input_tokens
+        index, known_prompt = self._replies.get(identity, _NO_REPLY)
+        if index >= 0 and not self._continues(calls[index], known_prompt == prompt, line):
             self._reused_ids.add(identity)
             index = -1
         if index < 0:
@@ -83,20 +87,24 @@ class Conversation:
             calls += parts
         else:
             call = calls[index]
-            if prompt != known_prompt or (message.stop_reason and call.flags & Flag.OUTPUT_AT_LEAST):
+            has_finished = message.stop_reason and call.flags & Flag.OUTPUT_AT_LEAST
+            if has_finished or prompt != known_prompt or (usage.iterations and len(usage.iterations) > 1):
                 call = self._revise(index, self._calls_of(line, message, usage, call.time))
-            elif not usage.iterations or len(usage.iterations) == 1:
-                call.output = max(call.output, usage.output_tokens or 0)
+            elif usage.output_tokens and usage.output_tokens > call.output:
+                call.output = usage.output_tokens
         call.end = time
         self._replies[identity] = index, prompt
 
-    def _continues(self, call: Call, known_prompt: int, line: Line, usage: Usage) -> bool:
+    def _continues(self, call: Call, same_prompt: bool, line: Line) -> bool:
         """Whether a line belongs to the earlier reply with its id. Some relays give every reply one id."""
-        if usage.prompt == known_prompt:
+        if line.request_id and call.request_id and line.request_id != call.request_id:
+            return False
+        if same_prompt:
             return call.id not in self._reused_ids or call is self.builder.calls[-1]
         # The final usage of a reply has more input than the first when the server ran tools.
-        unfinished = bool(call.flags & Flag.OUTPUT_AT_LEAST)
-        return unfinished and (not known_prompt or line.request_id == call.request_id != "")
+        return bool(call.flags & Flag.OUTPUT_AT_LEAST) and (
+            not call.prompt or line.request_id == call.request_id != ""
+        )
 
     def _revise(self, index: int, revised: list[Call]) -> Call:
         calls = self.builder.calls
@@ -121,10 +129,10 @@ class Conversation:
             call.flags |= Flag.OUTPUT_AT_LEAST
         if message.diagnostics and (miss := message.diagnostics.cache_miss_reason):
             call.miss_reason, call.missed_tokens = miss.type, miss.cache_missed_input_tokens
-        # Copies keep a line's uuid even where they lose both ids.
+        # Copies keep a line's uuid and time even where they lose both ids.
         own_line, prompt = line.uuid or f"{time or line.session_id}/{len(self.builder.calls)}", usage.prompt
         is_doubtful = not request_id and 0 < len(message_id) < _SHORTEST_REAL_ID
-        keys = call_key(own_line, prompt), _session_key(line, call.cache_read, prompt)
+        keys = call_key(own_line, prompt + int(abs(time or 0))), _session_key(line, call.cache_read, prompt)
         ids: tuple[int, ...] = (call_key(request_id, prompt),) if request_id else ()
         if message_id:
             ids = call_key(f"{message_id}{time}" if is_doubtful else message_id, prompt), *ids
@@ -153,6 +161,7 @@ class Conversation:
     def _read_user(self, line: Line, message: Message) -> None:
         builder, before = self.builder, len(self.builder.history)
         self._asked_at = line.timestamp
+        self._user_lines += 1
         content.add_user_content(builder, line, message.content or "")
         if before == len(builder.history):
             return

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, TypeAlias
 
 from msgspec.structs import replace
 
@@ -15,7 +15,10 @@ from turnmeter.sources.codex import content
 from turnmeter.sources.codex.lines import LINES, Info, Part, Payload, RateLimits, Usage
 from turnmeter.sources.log import Log
 
+_Unpaired: TypeAlias = dict[tuple[int, int, int], Call]
+
 _MARKS: Final = re.compile(rb'"type": ?"(?:session_meta|turn_context|response_item|event_msg)"')
+_SHORTEST_ID: Final = 12  # a shorter one was made up by a relay, and may come again in another thread
 _REPLAY_SECONDS: Final = 1.0  # no model answers this soon after a fork
 
 
@@ -41,8 +44,10 @@ class _Rollout:
         self._system: list[Block] = []
         self._has_header = False
         self._running_total: Usage | None = None
-        self._recorded: Usage | None = None  # of the latest record, until its token_count repeats it
-        self._response_ids: set[str] = set()
+        self._records: set[object] = set()
+        self._records_alone: _Unpaired = {}
+        self._events_alone: _Unpaired = {}
+        self._replays = False
         self._answer_from: int | None = None
         self._asked_at: float | None = None
 
@@ -73,6 +78,7 @@ class _Rollout:
     def _read_header(self, meta: Payload) -> None:
         thread = self.thread
         if self._has_header:  # a fork replays its ancestors' headers
+            self._replays = True
             if meta.id and meta.id not in (thread.id, *self._ancestors):
                 self._ancestors.append(meta.id)
             return
@@ -116,32 +122,39 @@ class _Rollout:
             content.add_item(self.builder, item, self._system[0].fingerprint if self._system else -1)
 
     def _read_record(self, record: Payload, time: float | None) -> None:
-        if not record.usage or record.response_id in self._response_ids:
+        if not record.usage or (told := (record.response_id or time, record.usage.counts)) in self._records:
             return
+        self._records.add(told)
         self._change_setup(model=record.model)
-        call = self._add_call(record.usage, time)
-        self._recorded = record.usage
-        if record.response_id:
-            self._response_ids.add(record.response_id)
-            call.id = record.response_id
-        call.seeks = (call_key(call.id or f"{self.thread.id}{time}", call.prompt),)
+        call = self._pair(record.usage, time, self._events_alone, self._records_alone)
+        call.id = record.response_id or ""
+        is_unique = len(call.id) >= _SHORTEST_ID
+        call.seeks = (call_key(call.id if is_unique else f"{self.thread.id}{told}", call.prompt),)
         call.keys += call.seeks
 
     def _read_count(self, info: Info | None, limits: RateLimits | None, time: float | None) -> None:
         """Only an event that advances the running total is a call, and a record may have told of it."""
-        calls = self.builder.calls
         if info and info.model_context_window and info.model_context_window != self._setup.window:
             self._change_setup(window=info.model_context_window)
-        if info and info.total_token_usage != self._running_total:
-            usage = info.last_token_usage or _advance(self._running_total, info.total_token_usage)
-            self._running_total = total = info.total_token_usage
+        total = info and (info.total_token_usage or info.last_token_usage)
+        if info and total and total != self._running_total:
+            usage = info.last_token_usage or _advance(self._running_total, total)
+            self._running_total = total
             if usage.input_tokens or usage.output_tokens:
-                call = calls[-1] if usage == self._recorded else self._add_call(usage, time)
-                call.setup = replace(call.setup, window=self._setup.window)
-                self._key_by_counts(call, f"{total and total.input_tokens}:{total and total.output_tokens}")
-                self._recorded = None
-        if limits and calls:
+                self._events_alone.clear()
+                call = self._pair(usage, time, self._records_alone, self._events_alone)
+                if call.setup.window != self._setup.window:
+                    call.setup = replace(call.setup, window=self._setup.window)
+                self._key_by_counts(call, f"{total.input_tokens}:{total.output_tokens}")
+        if limits and (calls := self.builder.calls):
             calls[-1].quotas = tuple(_quotas(limits, time)) or calls[-1].quotas
+
+    def _pair(self, usage: Usage, time: float | None, others: _Unpaired, own: _Unpaired) -> Call:
+        """The call that the other kind of line has told of; or else a new one, which then waits for it."""
+        call = others.pop(usage.counts, None)
+        if call is None:
+            call = own[usage.counts] = self._add_call(usage, time)
+        return call
 
     def _key_by_counts(self, call: Call, running_total: str) -> None:
         """A replayed call has no id and a new time, but the counts it had in an ancestor."""
@@ -153,7 +166,7 @@ class _Rollout:
         if not call.id:
             call.seeks = (own, *inherited)
             # What is surely replayed also stands in for an ancestor whose own log is gone.
-            if call.time and self.thread.started and call.time - self.thread.started < _REPLAY_SECONDS:
+            if self._replays and (call.time or 0) - (self.thread.started or 0) < _REPLAY_SECONDS:
                 call.keys += tuple(inherited)
 
     def _add_call(self, usage: Usage, time: float | None) -> Call:
@@ -192,8 +205,9 @@ class _Rollout:
         self._answer_from = None
 
 
-def _advance(before: Usage | None, after: Usage | None) -> Usage:
-    before, after = before or Usage(), after or Usage()
+def _advance(before: Usage | None, after: Usage) -> Usage:
+    if before is None or after.input_tokens < before.input_tokens:  # the counter has started again
+        return after
     names = ("input_tokens", "cached_input_tokens", "cache_write_input_tokens", "output_tokens")
     return Usage(*(max(0, getattr(after, name) - getattr(before, name)) for name in names))
 

@@ -23,6 +23,10 @@ class Usage(Fields, frozen=True):
     output_tokens: Count = 0
     reasoning_output_tokens: Count | None = None
 
+    @property
+    def counts(self) -> tuple[int, int, int]:
+        return self.input_tokens, self.cached_input_tokens, self.output_tokens
+
 
 class Info(Fields, frozen=True):
     total_token_usage: Usage | None = None
