@@ -1,5 +1,3 @@
-import atexit
-import gc
 import sys
 import time
 
@@ -35,7 +33,6 @@ def command(install: bool, uninstall: bool, yes: bool, as_json: bool) -> None:
         return install_status_line(yes) if install else undo(yes, status_line=True)
     if sys.stdin.isatty():
         raise click.UsageError("Claude Code runs this command; set that up with --install.")
-    atexit.register(gc.freeze)  # Python's last search for garbage would take a tenth of the time allowed
     # Claude Code hides the line when the command fails, so a failure is shown in the line itself.
     try:
         sent = json.decode(sys.stdin.buffer.read().decode("utf-8-sig", "replace"), type=dict)

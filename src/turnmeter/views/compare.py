@@ -95,10 +95,10 @@ def _verdict(comparison: Row, names: dict[str, str]) -> str:
         )
     if ratio is not None:
         ends = comparison["ratio_interval"]
-        interval = f" (95% interval {_interval(ends, '{:.2f}'.format)})" if ends else ""
-        verdict += f" A success costs {ratio:.2f} times as much with {side}{interval}."
+        interval = f" (95% interval {_interval(ends, '{:.3g}'.format)})" if ends else ""
+        verdict += f" A success costs {ratio:.3g} times as much with {side}{interval}."
     elif comparison["attempt_ratio"] is not None:
-        verdict += f" An attempt costs {comparison['attempt_ratio']:.2f} times as much with {side}."
+        verdict += f" An attempt costs {comparison['attempt_ratio']:.3g} times as much with {side}."
     return verdict
 
 
