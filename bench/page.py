@@ -2,8 +2,8 @@
 
     python bench/page.py HOME [--runs N]
 
-HOME is a folder laid out as a home, with logs in .claude/projects. It is not changed. It needs Playwright, and
-Chromium on the PATH. Times in the browser run until the frame after the change has been drawn.
+HOME is a folder laid out as a home, with logs in .claude/projects. It is not changed. It needs Playwright,
+and Chromium on the PATH. Times in the browser run until the frame after the change has been drawn.
 """
 
 import argparse

@@ -28,6 +28,7 @@ interface Totals {
 export interface Overview extends Noted {
   period: "day" | "week";
   days: string[];
+  undated_usd: Figure;
   trend: (Totals & { start: string })[];
   spend: { start: string; model: string; cost_usd: Figure }[];
   models: (Totals & { model: string })[];
@@ -216,6 +217,7 @@ interface Replayed {
 }
 
 export interface Replay extends Replayed, Noted {
+  unpriced_tokens: number;
   billed_usd: number;
   baseline_usd: number;
   range_usd: [number, number] | null;

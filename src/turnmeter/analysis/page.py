@@ -97,6 +97,7 @@ class Page:
         return {
             "period": period,
             "days": dates,
+            "undated_usd": next((row["cost_usd"] for row in days.rows if row["day"] == UNKNOWN), None),
             "trend": [row | {"start": row[period]} for row in trend.rows if row[period] != UNKNOWN],
             "spend": [
                 {"start": row[period], "model": row["model"], "cost_usd": row["cost_usd"]}

@@ -30,7 +30,7 @@ _PURPOSES: Final = (
 # Words that are not the user's.
 _COMMON: Final = {
     "purpose": frozenset(_PURPOSES),
-    "agent": CODING_AGENTS | {"api", "harbor", "inspect", "sheet"},
+    "agent": CODING_AGENTS | {"api", "harbor", "inspect", "otel", "sheet"},
     "key": frozenset(("config", "tool_version")),
 }
 _NOBODY: Final = ("\0",)  # a filter that nothing passes; an empty one passes all

@@ -49,6 +49,10 @@ export const NoCalls = () => (
   </Empty>
 );
 
+export const Unpriced = () => (
+  <Empty title="These tokens have no price">Add rates or aliases in the settings file.</Empty>
+);
+
 export const Notes = ({ lines, kind = "notes" }: { lines?: string[]; kind?: string }) =>
   lines?.length ? (
     <ul class={kind}>

@@ -2,7 +2,7 @@ import { dot, lineY, rectY, ruleY } from "@observablehq/plot";
 import { familyOf, series } from "../colors";
 import type * as Figures from "../figures";
 import { count, duration, lastPart, money, moneyTick, percent, plural, whole } from "../format";
-import { Card, Legend, Loaded, NoCalls, Notes, Stats } from "../parts/basics";
+import { Card, Legend, Loaded, NoCalls, Notes, Stats, Unpriced } from "../parts/basics";
 import { Chart, axis, calendar, tip } from "../parts/Chart";
 import { Table, accent } from "../parts/Table";
 import { linkTo } from "../place";
@@ -37,7 +37,10 @@ function Summary(figures: Figures.Overview) {
       />
       {days.length > 0 && (
         <div class="trends">
-          <Card title={`Spend by ${period}`}>
+          <Card
+            title={`Spend by ${period}`}
+            hint={figures.undated_usd ? `${money(figures.undated_usd)} more has no date.` : undefined}
+          >
             <Spend {...figures} />
           </Card>
           <Trend {...figures} title="Cache-weighted input per call" name="weighted_input_per_call" />
@@ -157,6 +160,7 @@ function Kinds({ by_content }: Figures.Profile) {
 }
 
 function Advice({ advice, billed_usd, saving_usd, rules_of_thumb }: Figures.Advice) {
+  if (!billed_usd) return <Unpriced />;
   return (
     <>
       <p class="verdict">

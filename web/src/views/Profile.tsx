@@ -2,7 +2,7 @@ import { useMemo } from "preact/hooks";
 import { FAMILIES } from "../colors";
 import type * as Figures from "../figures";
 import { charged, count, money, percent, plural } from "../format";
-import { Card, Empty, Legend, Loaded, NoCalls, Swatch, Switch } from "../parts/basics";
+import { Card, Empty, Legend, Loaded, NoCalls, Swatch, Switch, Unpriced } from "../parts/basics";
 import { Table, type Column } from "../parts/Table";
 import { adjust, go, linkTo, linkWith, type Place } from "../place";
 import { holds, legible, useSection } from "../source";
@@ -59,12 +59,10 @@ function Flame({ by_session, by_content, thinned, place }: Figures.Profile & { p
       <Card title="Where the money went" hint={MEANINGS[value]} tools={tools}>
         {focus[value] > 0 ? (
           <Graph focus={focus} value={value} search={search} rows={order === "content" ? 4 : 7} />
+        ) : !focus.cost && focus.unpriced ? (
+          <Unpriced />
         ) : (
-          <Empty title={focus.unpriced ? "These tokens have no price" : `No ${value} here`}>
-            {focus.unpriced
-              ? "Add rates or aliases in the settings file."
-              : "Choose another value, or zoom out."}
-          </Empty>
+          <Empty title={`No ${value} here`}>Choose another value, or zoom out.</Empty>
         )}
         <Legend of={FAMILIES} />
       </Card>
@@ -114,7 +112,11 @@ function columnsOf(focus: Node, value: Value): Column<Node>[] {
     ["share", (node) => (focus[value] ? node[value] / focus[value] : null), percent],
     ...(Object.keys(VALUES) as Value[])
       .filter((other) => other !== value)
-      .map((other): Column<Node> => [other, (node) => node[other], money]),
+      .map((other): Column<Node> => [
+        other,
+        (node) => (node.cost || !node.unpriced ? node[other] : null),
+        money,
+      ]),
     ["tokens", (node) => node.tokens, count],
   ];
 }

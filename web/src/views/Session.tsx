@@ -10,7 +10,7 @@ import { holds, legible, useSection } from "../source";
 import { LayerFacts, Layers, MARKS, describe, nameOf } from "./session/Layers";
 
 const HINTS = {
-  tokens: "Calls are equally wide, so a layer's area is the tokens that it took to resend it.",
+  tokens: "Calls are equally wide, so a layer's area is the input tokens that it took.",
   dollars: "Each call is as tall as its context, and its area is its cost: a miss is wide.",
 };
 
@@ -63,7 +63,7 @@ function Drawn({ id, row, place }: { id: string; row?: SessionRow; place: Place 
             {row && (
               <Stats
                 of={[
-                  ["Session", money(row.cost_usd), `from ${minute(row.started)}`],
+                  ["Session", money(row.cost_usd), row.started ? `from ${minute(row.started)}` : "undated"],
                   ["Calls", whole(row.calls), `in ${plural(threads.length, "thread")}`],
                   ["Input from the cache", percent(row.cache_hit_rate), "of all input tokens"],
                   ["Peak context", count(row.peak_context), "tokens"],

@@ -1,7 +1,7 @@
 import { dot, line, ruleY, text } from "@observablehq/plot";
 import type { Curve, Replay } from "../figures";
 import { duration, money, moneyTick, percent, plural, whole, words } from "../format";
-import { Card, Loaded, NoCalls, Notes, Stats } from "../parts/basics";
+import { Card, Loaded, NoCalls, Notes, Stats, Unpriced } from "../parts/basics";
 import { Chart, axis, tip } from "../parts/Chart";
 import { accent } from "../parts/Table";
 import { go, linkTo, only, type Place } from "../place";
@@ -22,7 +22,7 @@ export function WhatIf({ place }: { place: Place }) {
     <div class="stack">
       {about.live && <Controls place={place} />}
       <Loaded answer={useSection("curves")}>
-        {({ curves, baseline_usd, assumptions }) =>
+        {({ curves, baseline_usd, unpriced_tokens, assumptions }) =>
           baseline_usd ? (
             <>
               <div class="pair">
@@ -38,6 +38,8 @@ export function WhatIf({ place }: { place: Place }) {
               )}
               <Notes lines={assumptions} />
             </>
+          ) : unpriced_tokens ? (
+            <Unpriced />
           ) : (
             <NoCalls />
           )

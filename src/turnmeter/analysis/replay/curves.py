@@ -1,4 +1,4 @@
-"""The sweeps that are worth drawing for some work without being asked for, all in one replay."""
+"""The sweeps that are worth drawing for some work without being asked for."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -28,8 +28,16 @@ def curves(books: Books, scope: Scope) -> dict[str, Any]:
     tallies = [tally for _, tally, _ in priced_tallies(books, scope)]
     setups, peak = {x.setup: x.time for x in tallies}, max((x.peak for x in tallies), default=0)
     sweeps = {name: list(_possible(name, setups, peak, scope)) for name in _SWEEPS}
-    if not any(block.image for thread in books.threads(scope.selection) for block in thread.blocks):
-        del sweeps["prune_every"]
+    # Apart, since only pruning needs the blocks, and the rest is replayed without them as `whatif` does it.
+    pruning = {"prune_every": sweeps.pop("prune_every")}
+    result = _replayed(books, scope, sweeps)
+    if any(block.image for thread in books.threads(scope.selection) for block in thread.blocks):
+        pruned = _replayed(books, scope, pruning)
+        result |= {name: result[name] + pruned[name] for name in ("curves", "assumptions", "notes")}
+    return result
+
+
+def _replayed(books: Books, scope: Scope, sweeps: Mapping[str, list[Policy]]) -> dict[str, Any]:
     result = whatif(books, scope, AS_RAN, ("switch_to", [x for sweep in sweeps.values() for x in sweep]))
     points = iter(result.pop("sweep"))  # named below, each by the setting of its own curve
     result["curves"] = [

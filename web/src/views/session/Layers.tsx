@@ -66,7 +66,7 @@ export function Layers(props: Props) {
     const bars = rectY(steps, {
       x1: (_, column) => column / columns,
       x2: (_, column) => (column + 1) / columns,
-      y: (step) => costOf(thread.steps[step]),
+      y: (step) => costOf(thread.steps[step]) || null,
       fill: (step) => (missed.has(step) ? MARKS.miss.color : "var(--quiet)"),
       shapeRendering: "crispEdges",
     });

@@ -1,7 +1,7 @@
-// Paints a thread's layers pixel by pixel, so that the time depends on the picture's size and not the thread's.
+// Paints a thread's layers pixel by pixel, which takes hardly longer for thousands of calls than for ten.
 import { bisectRight } from "d3-array";
 import { familyOf } from "../../colors";
-import type { Step, Thread } from "../../figures";
+import type { Layer, Step, Thread } from "../../figures";
 
 /** What area stands for. A call is as tall as its context; for dollars, its width makes its area its cost. */
 export type Unit = "tokens" | "dollars";
@@ -49,8 +49,11 @@ export class Picture {
 
   /** The index of the layer at some height over a step, if there is any. */
   layerAt(step: Step, height: number): number | undefined {
-    if (height < 0 || height >= contextOf(step)) return undefined;
-    return this.thread.stretches[step[1]].layers[firstAbove(this.tops[step[1]], height)];
+    return height >= 0 && height < contextOf(step) ? this.layerIn(step[1], height) : undefined;
+  }
+
+  private layerIn(stretch: number, height: number) {
+    return this.thread.stretches[stretch].layers[firstAbove(this.tops[stretch], height)];
   }
 
   paint(canvas: HTMLCanvasElement, chosen?: number) {
@@ -58,22 +61,24 @@ export class Picture {
     const { layers, steps, stretches, marks } = this.thread;
     const image = new ImageData(width, height);
     const pixels = new Uint32Array(image.data.buffer);
-    const [plain, reddened] = [0, 0.55].map((redness) =>
-      layers.map(([kind], layer) => inkOf(familyOf(kind).color, layer, (chosen ?? layer) === layer, redness)),
-    );
+    const [plain, reddened] = [0, 0.55].map((redness) => inksOf(layers, chosen, redness));
     const missed = new Set(marks.filter(({ mark }) => mark === "miss").map(({ step }) => steps[step]));
     // The chosen layer gets two rows even if it is thinner than one.
     const ridges = stretches.map(({ layers }, at) => this.tops[at][layers.indexOf(chosen ?? -1)]);
     const rowHeight = this.top / height;
+    // Within a stretch every step has the same layers at the same heights.
+    const columns = new Map<number, number[]>();
+    const columnOf = (stretch: number) =>
+      Array.from({ length: height }, (_, row) => {
+        const ridge = Math.floor(ridges[stretch] / rowHeight);
+        return row === ridge || row === ridge - 1 ? chosen! : this.layerIn(stretch, (row + 0.5) * rowHeight);
+      });
     for (let x = 0; x < width; x++) {
       const step = steps[this.stepAt(x, width)];
+      const column = columns.get(step[1]) ?? columns.set(step[1], columnOf(step[1])).get(step[1])!;
       const inks = missed.has(step) ? reddened : plain;
-      const ridge = ridges[step[1]] <= contextOf(step) ? Math.floor(ridges[step[1]] / rowHeight) : -1;
-      for (let row = 0; row < height; row++) {
-        const layer =
-          row === ridge || row === ridge - 1 ? chosen : this.layerAt(step, (row + 0.5) * rowHeight);
-        if (layer === undefined) break;
-        pixels[(height - 1 - row) * width + x] = inks[layer];
+      for (let row = 0, rows = Math.round(contextOf(step) / rowHeight); row < rows; row++) {
+        pixels[(height - 1 - row) * width + x] = inks[column[row]];
       }
     }
     canvas.getContext("2d")!.putImageData(image, 0, 0);
@@ -88,12 +93,19 @@ function runningSums(values: number[]) {
 /** The last index, if none is above. */
 const firstAbove = (sorted: number[], value: number) => bisectRight(sorted, value, 0, sorted.length - 1);
 
-/** One pixel. The shade varies from layer to layer, so that neighbours of one kind can be told apart. */
-function inkOf(color: string, layer: number, isBright: boolean, redness: number) {
-  const channel = (hex: string, at: number) => parseInt(hex.slice(at, at + 2), 16);
-  const shade = 1 - 0.16 * ((layer * 0.618) % 1);
-  const channels = [1, 3, 5].map(
-    (at) => channel(color, at) * shade * (1 - redness) + channel(MISS, at) * redness,
+/** A pixel for each layer. The shade varies, so that neighbours of one kind can be told apart. */
+function inksOf(layers: Layer[], chosen: number | undefined, redness: number) {
+  const miss = channels(MISS);
+  const palette = new Map(
+    [...new Set(layers.map(([kind]) => kind))].map((kind) => [kind, channels(familyOf(kind).color)]),
   );
-  return new Uint32Array(Uint8Array.of(...channels, isBright ? 255 : 80).buffer)[0];
+  const bytes = new Uint8Array(4 * layers.length);
+  layers.forEach(([kind], layer) => {
+    const shade = (1 - 0.16 * ((layer * 0.618) % 1)) * (1 - redness);
+    palette.get(kind)!.forEach((level, at) => (bytes[4 * layer + at] = level * shade + miss[at] * redness));
+    bytes[4 * layer + 3] = (chosen ?? layer) === layer ? 255 : 80;
+  });
+  return new Uint32Array(bytes.buffer);
 }
+
+const channels = (hex: string) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
