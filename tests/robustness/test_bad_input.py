@@ -91,7 +91,9 @@ def test_impossible_counts_are_unknown(turnmeter, tmp_path):
     head = {"turnmeter": "recording", "format": 1, "id": "r", "agent": "api"}
     sent = [{"turnmeter": "sent", "number": n, "call": [1.78e9, ["gpt-5.4"], n]} for n in (-5, 10**30, 7)]
     path = write(tmp_path / "r.jsonl", [head, *sent])
-    assert "counts are impossible" in turnmeter("profile", path).stderr
+    notices = turnmeter("profile", path).stderr
+    assert "r.jsonl: a call's counts are impossible" in notices
+    assert "r.jsonl:3: it holds a number out of range" in notices
     assert turnmeter.tokens(path)[0] == 7
 
 

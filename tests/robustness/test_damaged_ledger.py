@@ -65,6 +65,11 @@ def test_nothing_is_written_among_damaged_pages(turnmeter, ledger, home, page):
     assert ledger.read_bytes() == damaged
 
 
+def test_a_garbled_column_name(turnmeter, ledger):
+    ledger.write_bytes(ledger.read_bytes().replace(b"retired INTEGER", b"r\xe5tired INTEGER"))
+    assert "is damaged" in turnmeter("report", exit_code=1).stderr
+
+
 def test_a_ledger_that_is_cut_short(turnmeter, ledger):
     ledger.write_bytes(half := ledger.read_bytes()[: 5 * PAGE_BYTES])
     assert "is damaged" in turnmeter("report", exit_code=1).stderr

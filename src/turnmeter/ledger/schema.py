@@ -61,8 +61,10 @@ def connect(path: Path | None) -> sqlite3.Connection:
 
 
 def _version_of(database: sqlite3.Connection, path: Path | None) -> int:
+    # One statement, so that it sees one state. Fetching the schema's text shows whether that is garbled.
     application, version, tables = database.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        "SELECT *, (SELECT group_concat(sql) FROM sqlite_master)"
+        " FROM pragma_application_id, pragma_user_version"
     ).fetchone()
     if application != APPLICATION_ID and tables:
         raise TurnmeterError(f"{path} is damaged, or another program's; move it, or set TURNMETER_HOME")

@@ -43,8 +43,9 @@ def open_ledger(scratch: bool = False) -> Iterator["Ledger"]:
     except (sqlite3.DatabaseError, DecodeError) as error:
         if not path or getattr(error, "sqlite_errorname", "").startswith(_CIRCUMSTANCES):
             raise _unusable(path, error) from error
+        reason = str(error).partition(" with text ")[0]  # the rest would be the garbled bytes
         raise TurnmeterError(
-            f"{path} is damaged ({error}). It was left as it is, since it may be the only copy of that "
+            f"{path} is damaged ({reason}). It was left as it is, since it may be the only copy of that "
             "history: restore a backup, or move it aside to start afresh"
         ) from error
 

@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest as fingerprint
 from turnmeter.dialects import openai_usage
 from turnmeter.dialects.targets import program_of
 from turnmeter.dialects.wire import MALFORMED
-from turnmeter.model import Attempt, Depth, Kind, Thread, Trait
+from turnmeter.model import Attempt, Call, Depth, Flag, Kind, Thread, Trait
 from turnmeter.sources.builder import ThreadBuilder
 from turnmeter.sources.calls import Dollars, identify, money, plausible, setup_of
 from turnmeter.sources.documents import Fields, companion, parse, parse_records
@@ -163,7 +163,8 @@ class _Run(ThreadBuilder):
         setup = setup_of(response.model or asked.model, asked.platform or asked.provider, version)
         time = plausible(response.created or time) or plausible(extra.timestamp)
         identity = f"{response.id}:{time}" if response.id and time else self._content_id
-        for call in openai_usage.calls_of(usage, setup):
+        calls = openai_usage.calls_of(usage, setup) or [Call(None, setup, flags=Flag.NO_USAGE)]
+        for call in calls:
             call.time = time
             if not call.purpose:
                 call.id, call.end = response.id or "", plausible(extra.timestamp)

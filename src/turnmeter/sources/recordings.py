@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Final
 
-from msgspec import DecodeError, json
+from msgspec import DecodeError, json, msgpack
 
 from turnmeter.dialects.blocks import call_key
 from turnmeter.dialects.exchange import Exchange
@@ -31,6 +31,9 @@ def read(log: Log) -> Iterator[Thread]:
     fees: dict[str, list[Call]] = defaultdict(list)
     heads: dict[str, Recording] = {}  # by attempt, as recordings may have been joined into one file
     for place, line in log.numbered(_LINE):
+        if not _is_sound(line):
+            log.report(place, "it holds a number out of range")
+            continue
         match line:
             case Recording():
                 head, prompts = line, {}
@@ -65,6 +68,15 @@ def read(log: Log) -> Iterator[Thread]:
             thread.project, thread.session = own.project, name or thread.session
             thread.attempt = tried.attempt if tried else None
         yield from threads
+
+
+def _is_sound(line: Line) -> bool:
+    try:
+        msgpack.encode(line)  # as the ledger will have to
+    except OverflowError:
+        return False
+    exchange = line.exchange if isinstance(line, Answered) else Exchange([])
+    return all(0 <= place < len(exchange.output) for place in exchange.items.values())
 
 
 def _check_format(log: Log) -> None:

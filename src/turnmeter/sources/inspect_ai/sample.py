@@ -146,7 +146,8 @@ class _Agent(EditableThread):
 
     def read(self, event: Event) -> None:
         output = parse(event.output or b"{}", Output)
-        if event.cache == "read" or not (output.usage or event.error):  # Inspect's own cache costs nothing
+        # Inspect's own cache costs nothing. An answer without usage is a call of unknown cost.
+        if event.cache == "read" or not (output.usage or output.choices or event.error):
             return
         try:
             self._read_input(event)
