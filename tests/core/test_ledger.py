@@ -24,9 +24,11 @@ from transcripts import (
 )
 
 from turnmeter.analysis.selection import Selection
+from turnmeter.analysis.sightings import settle, standing
 from turnmeter.errors import TurnmeterError
 from turnmeter.ledger.store import Ledger, ledger_path, open_ledger
 from turnmeter.ledger.sync import sync
+from turnmeter.model import Attempt, Call, Depth, Setup, Thread
 from turnmeter.sources import log
 from turnmeter.sources.discovery import Search
 
@@ -228,3 +230,18 @@ def test_sql_over_the_views(turnmeter, home):
     sql = "SELECT (SELECT sum(cache_read) FROM calls) AS reads, round(sum(cost_usd), 6) AS cost FROM blocks"
     assert turnmeter.json("ledger", "sql", sql)["rows"] == [{"reads": 42_000, "cost": 0.1785}]
     assert "read-only" in turnmeter("ledger", "sql", "DELETE FROM calls", exit_code=1).stderr
+
+
+def test_a_recorded_attempt_is_not_charged_for_the_rest_of_a_resumed_session():
+    def thread(depth, keys, attempt=None):
+        calls = [Call(0, Setup(), 100, keys=(key,), seeks=(key,)) for key in keys]
+        return Thread("t", "claude-code", "s", depth, attempt=attempt, calls=calls)
+
+    threads = sorted(
+        [thread(Depth.LOG, (1, 2)), thread(Depth.BODIES, (2,), Attempt("fix", "a"))], key=standing
+    )
+    settle(threads, {2})
+    billed = {
+        x.attempt and x.attempt.task: [call.keys for call in x.calls if not call.flags] for x in threads
+    }
+    assert billed == {"fix": [(2,)], None: [(1,)]}

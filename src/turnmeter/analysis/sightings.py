@@ -6,14 +6,23 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from turnmeter.model import Call, Flag, Thread
+from turnmeter.model import Call, Depth, Flag, Thread
 
 
 def standing(thread: Thread) -> tuple[object, ...]:
     """Sorts the better sighting first. It depends only on the thread, so the order of reading is moot."""
     # Where a copy kept the first line's time too, the original is likelier to have ended first.
     ended = thread.calls[-1].time if thread.calls else None
-    return -thread.depth, thread.started or float("inf"), bool(thread.parent), ended or 0, thread.id
+    # A recorded attempt may be only part of a logged session, so it keeps its own calls.
+    is_recorded_attempt = thread.depth is Depth.BODIES and thread.attempt is not None
+    return (
+        not is_recorded_attempt,
+        -thread.depth,
+        thread.started or float("inf"),
+        bool(thread.parent),
+        ended or 0,
+        thread.id,
+    )
 
 
 def keys_of(thread: Thread) -> set[int]:
