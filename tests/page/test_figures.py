@@ -4,7 +4,7 @@ import pytest
 from page_helpers import named_log, sections_in
 from transcripts import claude_log, growing
 
-from turnmeter.analysis import page, page_file
+from turnmeter.analysis import page, page_file, recent
 
 
 @pytest.fixture
@@ -54,7 +54,8 @@ def test_a_long_history_is_thinned_says_so_and_keeps_its_totals(home, turnmeter,
         claude_log(home, f"s{number}", growing(20 + number, name=f"n{number}-"))
     monkeypatch.setattr(page, "CALLS_NEVER_FOLDED", 10)
     monkeypatch.setattr(page, "FINEST_SHARE", 0.02)
-    for name in ("LONG_HISTORY_CALLS", "CALLS_DRAWN", "CALLS_REPLAYED"):
+    monkeypatch.setattr(recent, "LONG_HISTORY_CALLS", 50)
+    for name in ("CALLS_DRAWN", "CALLS_REPLAYED"):
         monkeypatch.setattr(page_file, name, 50)
     sections = written()
     root = sections["profile"]["by_session"]
@@ -67,7 +68,7 @@ def test_a_long_history_is_thinned_says_so_and_keeps_its_totals(home, turnmeter,
     assert "draws 2 of 5 sessions" in sections["sessions"]["thinned"][0]
     assert "session/s4" in sections
     for name in ("advice", "curves", "screens"):
-        assert "latest 2 of 5 sessions" in sections[name]["thinned"][0]
+        assert "sample of 2 recent sessions, of 5" in sections[name]["thinned"][0]
     assert written("--since", "2026-01")["advice"]["billed_usd"] == root[2]
 
 

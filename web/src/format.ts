@@ -12,7 +12,12 @@ const USD = { style: "currency", currency: "USD" } as const;
 const cents = formatter(USD);
 const fractions = formatter({ ...USD, minimumFractionDigits: 4 });
 const wholePercent = formatter({ style: "percent" });
-const finePercent = formatter({ style: "percent", maximumFractionDigits: 1 });
+const finePercent = formatter({
+  style: "percent",
+  maximumFractionDigits: 1,
+  maximumSignificantDigits: 1,
+  roundingPriority: "morePrecision",
+});
 const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
 
 export const whole = formatter({ maximumFractionDigits: 0 });

@@ -2,13 +2,14 @@
 
 from bisect import bisect_right
 from itertools import accumulate
+from math import ceil
 from typing import Final
 
 from msgspec.structs import replace
 
 from turnmeter.analysis.held import HeldBooks
 from turnmeter.analysis.page import MOST_SESSIONS, Page, Section
-from turnmeter.analysis.recent import LONG_HISTORY_CALLS
+from turnmeter.analysis.recent import recent_if_long
 from turnmeter.analysis.report import UNKNOWN
 from turnmeter.analysis.survey import Survey
 
@@ -20,17 +21,17 @@ CALLS_REPLAYED: Final = 3000  # of a long history
 
 def all_sections(page: Page) -> dict[str, Section]:
     wanted, rows = _worth_drawing(page.by_session.rows[:MOST_SESSIONS]), page.by_session.rows
-    survey, (latest, count) = Survey(page.books, page.scope, set(wanted)), _latest(page)
-    if latest is page:
+    survey, (sample, count) = Survey(page.books, page.scope, set(wanted)), _sampled(page)
+    if sample is page:
         survey.finish()  # its replays need the workers too
-    narrowed = {"advice": latest.advice(), "curves": latest.curves()}
+    narrowed = {"advice": sample.advice(), "curves": sample.curves()}
     if survey.finish().has_tasks:  # a task may span sessions, and must not be cut
         sections = {"screens": page.screens(), "tasks": page.tasks()}
     else:
-        narrowed["screens"], sections = latest.screens(), {"tasks": {"rows": []}}
-    for section in narrowed.values() if latest is not page else ():
+        narrowed["screens"], sections = sample.screens(), {"tasks": {"rows": []}}
+    for section in narrowed.values() if sample is not page else ():
         section.setdefault("thinned", []).append(
-            f"Thinned: this covers the latest {count:,} of {len(rows):,} sessions."
+            f"Thinned: this covers a sample of {count:,} recent sessions, of {len(rows):,} in all."
             " For more, give --since or use the live page."
         )
     sizes = accumulate(sum(len(thread.layers) for thread in survey.drawn[name]) for name in wanted)
@@ -64,13 +65,15 @@ def _worth_drawing(sessions: list[Section]) -> list[str]:
     return chosen
 
 
-def _latest(page: Page) -> tuple[Page, int]:
-    """Of a long history, a page of the latest sessions alone; and how many those are."""
-    selection, rows = page.scope.selection, page.by_session.rows
-    if selection.since is not None or page.by_session.total["calls"] <= LONG_HISTORY_CALLS:
-        return page, len(rows)
-    rows = sorted(rows, key=lambda row: row["started"] or "", reverse=True)
-    count = max(1, bisect_right(list(accumulate(row["calls"] for row in rows)), CALLS_REPLAYED))
-    names = tuple(row["session"] if row["session"] != UNKNOWN else "" for row in rows[:count])
-    threads = page.books.threads(replace(selection, sessions=names))
-    return Page(HeldBooks(thread for thread in threads if thread.session in names), page.scope), count
+def _sampled(page: Page) -> tuple[Page, int]:
+    """Of a long history, a page of a few recent sessions alone; and how many those are."""
+    recent = Page(page.books, recent_if_long(page.books, page.scope))
+    if recent.scope is page.scope:
+        return page, len(page.by_session.rows)
+    # Every n-th by cost, so that the few dear sessions that decide the result have their share.
+    rows = recent.by_session.rows
+    stride = max(1, ceil(recent.by_session.total["calls"] / CALLS_REPLAYED))
+    chosen = rows[min(stride, len(rows)) // 2 :: stride]
+    names = tuple(row["session"] if row["session"] != UNKNOWN else "" for row in chosen)
+    threads = page.books.threads(replace(page.scope.selection, sessions=names))
+    return Page(HeldBooks(thread for thread in threads if thread.session in names), page.scope), len(chosen)

@@ -41,13 +41,13 @@ export const axis = (tickFormat: (value: number) => string) =>
 export function calendar(starts: string[], period: "day" | "week", width: number) {
   const length = (period === "day" ? 1 : 7) * 86_400_000;
   const at = (share: number) => (start: string) => new Date(Date.parse(start) + share * length);
-  const domain = [at(0)(starts[0]), at(1)(starts.at(-1)!)];
+  const domain = [at(-0.5)(starts[0]), at(0.5)(starts.at(-1)!)];
   const days = (+domain[1] - +domain[0]) / 86_400_000;
   const ticks = days < width / 90 ? ("day" as const) : width / 90;
   return {
     scale: { type: "utc" as const, domain, ticks, label: null },
-    from: at(0.06),
-    to: at(0.94),
-    middle: at(0.5),
+    from: at(-0.44),
+    to: at(0.44),
+    middle: at(0),
   };
 }

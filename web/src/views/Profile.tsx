@@ -28,7 +28,8 @@ export function Profile({ place }: { place: Place }) {
 }
 
 function Flame({ by_session, by_content, thinned, place }: Figures.Profile & { place: Place }) {
-  const order = place.order === "content" ? "content" : "session";
+  const usual = hasWideSession(nodeOf(by_session)) ? "session" : "content";
+  const order = place.order === "content" || place.order === "session" ? place.order : usual;
   const value = (Object.keys(VALUES).find((name) => name === place.value) ?? "cost") as Value;
   const root = nodeOf(order === "content" ? by_content : by_session);
   const focus = nodeAt(root, place.zoom ?? "");
@@ -83,12 +84,25 @@ function Flame({ by_session, by_content, thinned, place }: Figures.Profile & { p
       >
         <Table
           key={focus.address + value}
-          rows={ranked(search ? found : focus.children.length ? focus.children : [focus], value)}
+          rows={ranked(search ? found : partsOf(focus), value)}
           columns={columnsOf(focus, value)}
         />
       </Card>
     </>
   );
+}
+
+/** Among many small sessions, no content is wide enough to read. */
+const hasWideSession = (root: Node) =>
+  root.children.some((project) =>
+    project.children.some((x) => x.level === "session" && x.cost >= 0.15 * root.cost),
+  );
+
+/** Passes over frames that hold nothing but one other. */
+function partsOf(node: Node): Node[] {
+  const [first, ...others] = node.children;
+  if (!first) return [node];
+  return !others.length && first.cost === node.cost ? partsOf(first) : node.children;
 }
 
 function columnsOf(focus: Node, value: Value): Column<Node>[] {
