@@ -24,6 +24,7 @@ def all_sections(page: Page) -> dict[str, Section]:
     survey, (sample, count) = Survey(page.books, page.scope, set(wanted)), _sampled(page)
     if sample is page:
         survey.finish()  # its replays need the workers too
+    overview, sessions = page.overview(), page.sessions()
     narrowed = {"advice": sample.advice(), "curves": sample.curves()}
     if survey.finish().has_tasks:  # a task may span sessions, and must not be cut
         sections = {"screens": page.screens(), "tasks": page.tasks()}
@@ -36,14 +37,13 @@ def all_sections(page: Page) -> dict[str, Section]:
         )
     sizes = accumulate(sum(len(thread.layers) for thread in survey.drawn[name]) for name in wanted)
     drawn = wanted[: bisect_right(list(sizes), BYTES_DRAWN)]
-    sessions = page.sessions()
     if len(drawn) < len(rows):
         sessions["thinned"].append(
             f"Thinned: this file draws {len(drawn):,} of {len(rows):,} sessions call by call."
             " The live page draws them all."
         )
     return {
-        "overview": page.overview(),
+        "overview": overview,
         "profile": page.profile(survey),
         "cache": page.cache(survey),
         "sessions": sessions,
