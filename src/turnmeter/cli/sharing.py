@@ -38,5 +38,8 @@ def spare_inputs(target: Path | None, inputs: Inputs) -> None:
 
 
 def write_file(target: Path, content: bytes) -> None:
-    with click.open_file(str(target), "wb", atomic=True) as file:
-        file.write(content)
+    try:
+        with click.open_file(str(target), "wb", atomic=True) as file:
+            file.write(content)
+    except OSError as error:  # which names the temporary file
+        raise click.FileError(str(target), error.strerror) from None
