@@ -178,9 +178,7 @@ def main(logs, traffic=None):
         for agent, (kept, blind) in replay_errors(books).items():
             print(f"Replay of {agent}: {kept:+.2%} as it ran, {blind:+.1%} blind")
         pairs = inferred_causes(books)
-        print(
-            f"Causes: {sum(said == ours for said, ours in pairs)} of {len(pairs)} inferred as the server named them"
-        )
+        print(f"Causes: {sum(said == ours for said, ours in pairs)} of {len(pairs)} as the server said")
         for (said, ours), times in Counter(pair for pair in pairs if pair[0] != pair[1]).items():
             print(f"  {times} × {said} inferred as {ours}")
         for agents in (("claude-code",), ("codex",), ()):
@@ -202,9 +200,7 @@ def main(logs, traffic=None):
         scores, left_out, wrong = cache_predictions(traffic)
         for maker, score in sorted(scores.items()):
             model, naive = (score[method] / score["calls"] for method in ("model", "naive"))
-            print(
-                f"Cache counts of {maker}: {score['calls']} calls, model {model:.1%}, previous prompt {naive:.1%}"
-            )
+            print(f"Cache counts, {maker}: {score['calls']} calls, model {model:.1%}, naive {naive:.1%}")
         for reason, names in left_out.items():
             print(f"Left out, {reason}: {len(names)}", *names, sep="\n  ")
         print("Wrong:", *(entry for entry in wrong if entry[0] == "anthropic"), sep="\n  ")

@@ -97,9 +97,7 @@ def main(folder):
     for tokenizer in sorted({step.tokenizer for step in steps}):
         own = [step for step in steps if step.tokenizer == tokenizer]
         shipped = np.median([error(step, tokenizer[2:]) for step in own])
-        print(
-            f"{tokenizer.name}: {len(own)} steps, {shipped:.1%} median error as shipped; fit {fit(own).round(4)}"
-        )
+        print(f"{tokenizer.name}: {len(own)} steps, {shipped:.1%} error as shipped; fit {fit(own).round(4)}")
     for agent in sorted({step.agent for step in steps}):
         own = [step for step in steps if step.agent == agent]
         print(f"{agent}: {len(own)} steps, {held_out_error(own):.1%} median error on held-out sessions")

@@ -135,10 +135,9 @@ def main():
         bench.seconds(ccusage)  # brings the files into the page cache
         # Round by round, so that a busy moment costs every job alike.
         rounds = [{name: bench.seconds(*job) for name, job in jobs.items()} for _ in range(options.runs)]
+        megabytes = sum(path.stat().st_size for path in bench.files) / 1e6
         seconds = {name: median(times[name] for times in rounds) for name in jobs}
-        print(
-            f"{len(bench.files):,} files, {sum(x.stat().st_size for x in bench.files) / 1e6:,.0f} MB, {os.cpu_count()} cores"
-        )
+        print(f"{len(bench.files):,} files, {megabytes:,.0f} MB, {os.cpu_count()} cores")
         for name, taken in seconds.items():
             print(f"{name:30} {taken:6.2f} s {taken / seconds['ccusage daily']:6.2f} × ccusage")
         if kvleak:

@@ -1,4 +1,4 @@
-"""Every test gets a scratch home and dummy keys. The public corpus is used where it lies beside the project."""
+"""Every test gets a scratch home and dummy keys. The public corpus is used where it is present."""
 
 import json
 import os

@@ -87,6 +87,30 @@ def test_an_absurd_quota_costs_its_line_at_most(turnmeter, home, window):
     assert turnmeter.json("report", "--by", "limit-window")["total"]["input"] == 1000
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        user("Hi.", timestamp="0001-01-01T00:00:00"),
+        {"type": "system", "subtype": "compact_boundary", "compactMetadata": {"preTokens": 10**30}},
+        {"type": "api-request-shape", "shape": {"tools": [None, {"name": 5}]}},
+    ],
+)
+def test_an_absurd_line_does_not_cost_its_file(turnmeter, home, line):
+    claude_log(home, "s", [line, reply("a", usage(100))])
+    assert turnmeter.tokens()[0] == 100
+
+
+def test_a_named_log_whose_first_line_is_cut(turnmeter, path):
+    path.write_bytes(path.read_bytes()[30:])
+    assert turnmeter.tokens(path)[0] == 200
+
+
+def test_a_bill_beyond_64_bits(turnmeter, home):
+    claude_log(home, "s", [reply("a", usage(100, output=10**12))])
+    turnmeter("view", "-o", home / "page.html")
+    assert turnmeter.json("profile")["total"]["cost_usd"] == pytest.approx(25e6)
+
+
 def test_impossible_counts_are_unknown(turnmeter, tmp_path):
     head = {"turnmeter": "recording", "format": 1, "id": "r", "agent": "api"}
     sent = [{"turnmeter": "sent", "number": n, "call": [1.78e9, ["gpt-5.4"], n]} for n in (-5, 10**30, 7)]

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from functools import partial
 from typing import Final, NamedTuple, TypeAlias
 
-from msgspec import Struct, field, msgpack
+from msgspec import Struct, field, json
 from msgspec.structs import astuple, replace
 
 from turnmeter.analysis.books import Books
@@ -219,7 +219,7 @@ def _remarks(call: Call, rates: Rates) -> Iterable[str]:
 
 def _runs_of(scope: Scope, threads: Iterable[Thread]) -> bytes:
     """Packed, since pickling the runs would take longer than making them."""
-    return msgpack.encode([_run_of(part, scope) for thread in threads for part in by_attempt(thread)])
+    return json.encode([_run_of(part, scope) for thread in threads for part in by_attempt(thread)])
 
 
 class Runs(NamedTuple):
@@ -235,7 +235,7 @@ def all_runs(books: Books, scope: Scope) -> list[Run]:
     timeless = Scope(replace(scope.selection, since=None, until=None), scope.prices)
     runs: dict[Key, Run] = {}
     for batch in books.map(partial(_runs_of, timeless), Selection(), blocks=False):
-        for run in msgpack.decode(batch, type=list[Run]):
+        for run in json.decode(batch, type=list[Run]):
             if (known := runs.setdefault(run.key, run)) is not run:
                 known.merge(run)
     return list(runs.values())

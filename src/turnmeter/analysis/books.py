@@ -19,7 +19,7 @@ class Grain(NamedTuple):
 
 
 class Books(Protocol):
-    """Every method yields whole threads that the selection may touch; the caller selects among their calls."""
+    """Every method yields the whole threads that a selection touches; the caller selects their calls."""
 
     def tallies(
         self, selection: Selection, grain: Grain | None = None

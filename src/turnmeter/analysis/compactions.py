@@ -52,16 +52,22 @@ def is_reading(block: Block) -> bool:
 
 
 def compactions_of(thread: Thread, scope: Scope) -> Iterator[Measured]:
-    steps = [index for index, call in enumerate(thread.calls) if call.is_step] if thread.compactions else []
+    if not thread.compactions:
+        return
+    steps = [index for index, call in enumerate(thread.calls) if call.is_step]
+    entering = defaultdict[int, list[Block]](list)
+    first_seen: dict[str | int, int] = {}
+    for block in sorted(thread.blocks, key=lambda block: block.enters):
+        entering[block.enters].append(block)
+        if block.kind is Kind.TOOL_CALL:
+            first_seen.setdefault(_subject_of(block), block.enters)
     for event in thread.compactions:
         step = bisect_left(steps, event.before_call)
         if step == len(steps) or not scope.selection.bills(call := thread.calls[steps[step]]):
             continue
         estimate = tokenizer_of(call.setup.model).estimate
-        summaries = [
-            x for x in thread.blocks if x.kind is Kind.SUMMARY and x.enters == event.before_call and x.size
-        ]
-        rereads = _rereads(thread, event.before_call)
+        summaries = [x for x in entering[event.before_call] if x.kind is Kind.SUMMARY and x.size]
+        rereads = _rereads(entering, first_seen, event.before_call)
         yield Measured(
             thread.session,
             call.time,
@@ -76,18 +82,20 @@ def compactions_of(thread: Thread, scope: Scope) -> Iterator[Measured]:
         )
 
 
-def _rereads(thread: Thread, at: int) -> list[Block]:
+def _subject_of(asked: Block) -> str | int:
+    return asked.target if asked.traits & (Trait.READS | Trait.EDITS) else asked.fingerprint
+
+
+def _rereads(entering: dict[int, list[Block]], first_seen: dict[str | int, int], at: int) -> list[Block]:
     """Results that look again at a file the context held, or repeat a command that only reads."""
-    held, repeated, rereads = set(), set(), []
-    for block in thread.blocks:
-        if block.kind is Kind.TOOL_CALL:
-            identity = block.target if block.traits & (Trait.READS | Trait.EDITS) else block.fingerprint
-            if block.enters <= at:
-                held.add(identity)
-            elif block.enters <= at + REREAD_CALLS and identity in held and is_reading(block):
-                repeated.add(block.tool_call_id)
-        elif block.kind is Kind.TOOL_RESULT and block.tool_call_id in repeated:
-            rereads.append(block)
+    repeated, rereads = set(), []
+    for later in range(1, 2 * REREAD_CALLS):  # a result may come some calls after it was asked for
+        for block in entering.get(at + later, ()):
+            if block.kind is Kind.TOOL_CALL:
+                if later <= REREAD_CALLS and first_seen[_subject_of(block)] <= at and is_reading(block):
+                    repeated.add(block.tool_call_id)
+            elif block.kind is Kind.TOOL_RESULT and block.tool_call_id in repeated:
+                rereads.append(block)
     return rereads
 
 

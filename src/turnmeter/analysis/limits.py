@@ -53,7 +53,7 @@ def report_limit_windows(books: Books, scope: Scope) -> Report:
 
 
 def _lone_readings(books: Books, scope: Scope) -> Iterator[tuple[Thread, Call]]:
-    """Those that came with no call. They are the account's, whichever project, session or model is selected."""
+    """Those that came with no call. They are the account's, whatever project or model is selected."""
     chosen = scope.selection
     selection = Selection(chosen.since, chosen.until, agents=chosen.agents, readings=True)
     for thread in books.threads(selection, blocks=False):

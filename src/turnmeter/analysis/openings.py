@@ -68,7 +68,7 @@ def with_predecessors(openings: Iterable[Opening]) -> Iterator[tuple[Opening, Op
 
 
 def seconds_since_sent(openings: list[Opening], family_of: Callable[[Opening], Hashable]) -> dict[str, float]:
-    """For each thread whose family had been at work before it: how long ago. Those that start together had not."""
+    """For each thread, how long ago its family was at work. Threads that start together do not count."""
     firsts: dict[Hashable, Link] = {}
     last_sent: dict[Hashable, float] = {}
     gaps = {}

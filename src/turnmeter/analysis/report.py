@@ -3,14 +3,16 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date, timedelta
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, TypeAlias
 
 from turnmeter.analysis.books import Books, Grain
 from turnmeter.analysis.selection import Scope, Selection
-from turnmeter.analysis.tallies import Tally, tallies_of
+from turnmeter.analysis.tallies import Tally, merged, tallies_of
 from turnmeter.analysis.totals import Totals
 from turnmeter.model import Call, Flag, Thread, dollars
 from turnmeter.rules.rates import Rates
+
+_Key: TypeAlias = tuple[str, ...]
 
 UNKNOWN: Final = "unknown"
 LIST_PRICES: Final = "Dollars are list-price equivalents; a subscription is billed differently."
@@ -97,9 +99,21 @@ def priced_calls(books: Books, scope: Scope) -> Iterator[tuple[Thread, Call, Tal
 
 def grand_total(books: Books, scope: Scope) -> GrandTotal:
     total = GrandTotal()
-    for _, tally, rates in priced_tallies(books, scope, by=()):
+    for _, tally, rates in _added_up(
+        ((), tally, rates) for _, tally, rates in priced_tallies(books, scope, by=())
+    ):
         total.add(tally, rates)
     return total
+
+
+def _added_up(entries: Iterable[tuple[_Key, Tally, Rates]]) -> Iterator[tuple[_Key, Tally, Rates]]:
+    """Adding tokens is quicker than pricing them, so all that share a key and their rates become one."""
+    alike: dict[object, tuple[_Key, list[Tally], Rates]] = {}
+    for key, tally, rates in entries:
+        # Unpriced models share one Rates, and must still be named.
+        kind = key, id(rates), tally.setup.model, tally.setup.window, tally.time is None
+        (alike.get(kind) or alike.setdefault(kind, (key, [], rates)))[1].append(tally)
+    return ((key, merged(tallies), rates) for key, tallies, rates in alike.values())
 
 
 def report(books: Books, scope: Scope, by: tuple[str, ...]) -> Report:
@@ -114,12 +128,17 @@ def report_of(
     groups: defaultdict[tuple[str, ...], Totals] = defaultdict(Totals)
     firsts: dict[tuple[str, ...], tuple[float, Thread]] = {}
     total = GrandTotal()
-    for thread, tally, rates in priced:
-        key = tuple([name(thread, tally) or UNKNOWN for name in namers])
+
+    def keyed() -> Iterator[tuple[_Key, Tally, Rates]]:
+        for thread, tally, rates in priced:
+            key = tuple([name(thread, tally) or UNKNOWN for name in namers])
+            if "session" in by and (key not in firsts or (tally.time or 0) < firsts[key][0]):
+                firsts[key] = tally.time or 0, thread
+            yield key, tally, rates
+
+    for key, tally, rates in _added_up(keyed()):
         groups[key].add(tally, rates)
         total.add(tally, rates)
-        if "session" in by and (key not in firsts or (tally.time or 0) < firsts[key][0]):
-            firsts[key] = tally.time or 0, thread
     periods = [index for index, name in enumerate(by) if name in PERIODS]
     rows = []
     for key in sorted(groups, key=lambda key: ([key[index] for index in periods], -groups[key].cost, key)):

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from msgspec import Raw, json, msgpack
+from msgspec import Raw, json
 
 from turnmeter.analysis.attribution import attribute
 from turnmeter.analysis.books import Books
@@ -27,7 +27,7 @@ class Drawn(NamedTuple):
 
 
 class _Part(NamedTuple):
-    frames: bytes  # packed, since pickling so many would take longer than making them
+    frames: bytes  # as JSON, since pickling so many would take longer than making them
     drawn: list[tuple[str, Drawn]]
     findings: Findings
     has_tasks: bool
@@ -45,7 +45,7 @@ def _survey(scope: Scope, sessions: Set[str], threads: Iterable[Thread]) -> _Par
             if (session := thread.session or UNKNOWN) in sessions:
                 layers = json.encode(layers_of(thread, attribution, found.misses, scope))
                 drawn.append((session, Drawn(bool(thread.subagent), thread.started or 0, layers)))
-    return _Part(msgpack.encode((owners, merged(content))), drawn, findings, has_tasks)
+    return _Part(json.encode((owners, merged(content))), drawn, findings, has_tasks)
 
 
 class Survey:
@@ -62,7 +62,7 @@ class Survey:
 
     def finish(self) -> "Survey":
         for part in self._parts:
-            owners, content = msgpack.decode(part.frames, type=tuple[list[Frame], list[Frame]])
+            owners, content = json.decode(part.frames, type=tuple[list[Frame], list[Frame]])
             self.owned += owners
             self.content += content
             for session, thread in part.drawn:

@@ -1,8 +1,11 @@
 """Token sums over calls that are sure to share their day and their rates. Reports price these, not calls."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable
 from typing import Final
+
+from msgspec.structs import astuple
 
 from turnmeter.model import Call, Flag, Meter, Record, Setup
 from turnmeter.rules.prices import QUARTER_HOUR
@@ -84,3 +87,23 @@ def _add_remarks(tally: Tally, call: Call) -> None:
         tally.meters = tally.meters or {}
         for meter, units in call.meters.items():
             tally.meters[meter] = tally.meters.get(meter, 0) + units
+
+
+def merged(tallies: list[Tally]) -> Tally:
+    """The sum of tallies that share their rates, under the first one's time and setup."""
+    if len(tallies) == 1:
+        return tallies[0]
+    columns = dict(zip(Tally.__struct_fields__, zip(*map(astuple, tallies), strict=True), strict=True))
+    reasoning = [tokens for tokens in columns.pop("reasoning") if tokens is not None]
+    meters = sum(map(Counter, filter(None, columns.pop("meters"))), Counter[Meter]())
+    time, setup, smallest, largest, peak = (columns.pop(name) for name in Tally.__struct_fields__[:5])
+    return Tally(
+        time[0],
+        setup[0],
+        min(smallest),
+        max(largest),
+        max(peak),
+        reasoning=sum(reasoning) if reasoning else None,
+        meters=dict(meters) or None,
+        **{name: sum(column) for name, column in columns.items()},
+    )

@@ -92,11 +92,11 @@ class Totals(Struct):
 
     def caveats(self) -> Iterator[str]:
         if self.output_at_least:
-            yield f"Output is a lower bound in {self.output_at_least:,} calls, whose final count was not logged."
+            yield f"Output is a lower bound in {self.output_at_least:,} calls that logged no final count."
         if self.no_usage:
             yield f"{self.no_usage:,} calls gave no usage; whatever they cost is not included."
         if self.lifetime_unknown:
-            yield f"{self.lifetime_unknown:,} written tokens name no lifetime and are priced at the short one."
+            yield f"{self.lifetime_unknown:,} written tokens name no lifetime; the short one is assumed."
         if self.cache_unknown:
             yield f"{self.cache_unknown:,} input tokens came with no cache counts and are priced as uncached."
         if self.undated:

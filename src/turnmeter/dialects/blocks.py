@@ -52,7 +52,7 @@ def content_block(
 def list_in(content: Raw, decoder: json.Decoder[list[T]]) -> list[T] | None:
     """The parts of a tool result; None if it is text, or a tool's own JSON, and is to be sized whole."""
     if _LIST.match(content):
-        with suppress(DecodeError, UnicodeError):
+        with suppress(DecodeError, UnicodeError, RecursionError):
             return decoder.decode(content)
     return None
 

@@ -5,14 +5,15 @@ import sqlite3
 from msgspec import msgpack
 
 from turnmeter.analysis.marks import Mark
+from turnmeter.ledger.rows import read_rows, write_row
 
 
 def load_marks(database: sqlite3.Connection) -> list[Mark]:
-    rows = database.execute("SELECT body FROM marks ORDER BY id")
-    return [msgpack.decode(body, type=Mark) for (body,) in rows]
+    return [msgpack.decode(body, type=Mark) for _, body in read_rows(database, "marks")]
 
 
 def save_marks(database: sqlite3.Connection, marks: list[Mark]) -> None:
     """Replaces them all. Call it in the transaction that loaded them."""
     database.execute("DELETE FROM marks")
-    database.executemany("INSERT INTO marks (body) VALUES (?)", [(msgpack.encode(mark),) for mark in marks])
+    for number, mark in enumerate(marks):
+        write_row(database, "marks", number, msgpack.encode(mark))

@@ -2,15 +2,16 @@
 
 from msgspec import msgpack
 
+from turnmeter.ledger.rows import read_rows, write_row
 from turnmeter.ledger.store import Ledger
 
 
 def load_pushed(ledger: Ledger, place: str) -> dict[int, int]:
     """For the digest of each thread's content, a hash of its name."""
-    row = ledger.database.execute("SELECT body FROM pushes WHERE place = ?", (place,)).fetchone()
-    return msgpack.decode(row[0], type=dict[int, int]) if row else {}
+    body = next((body for name, body in read_rows(ledger.database, "pushes") if name == place), None)
+    return msgpack.decode(body, type=dict[int, int]) if body else {}
 
 
 def save_pushed(ledger: Ledger, place: str, pushed: dict[int, int]) -> None:
     with ledger.transaction():
-        ledger.database.execute("REPLACE INTO pushes VALUES (?, ?)", (place, msgpack.encode(pushed)))
+        write_row(ledger.database, "pushes", place, msgpack.encode(pushed))

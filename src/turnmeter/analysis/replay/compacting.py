@@ -15,12 +15,16 @@ def compact(context: Context) -> Callable[[Step], None]:
     policy, typical = context.policy, context.assumed.compaction
     after = context.script.floor + typical.kept
     # Compacting to about the size that the context has would never end.
-    worthwhile = 1.1 * (after + (context.assumed.rereading or (typical.reread_tokens,))[0])
+    worthwhile = 1.1 * (after + typical.reread_tokens)
     threshold = max(policy.compact_at or float("inf"), worthwhile)
 
     def act(step: Step) -> None:
         window = step.rates.window if policy.switch_to else 0
-        if context.last and (context.size > threshold or context.size > window * WINDOW_SHARE > worthwhile):
+        if (
+            context.last
+            and not step.summed
+            and (context.size > threshold or context.size > window * WINDOW_SHARE > worthwhile)
+        ):
             context.size += _INSTRUCTION_TOKENS
             context.send(step, typical.summary)
             context.start_over(step, after)

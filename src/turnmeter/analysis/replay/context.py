@@ -1,6 +1,6 @@
 """The context of a thread while it is replayed, and the bill that it runs up."""
 
-from typing import Final, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -19,7 +19,7 @@ class Assumptions(NamedTuple):
     """What a replay cannot know."""
 
     compaction: Typical = Typical()
-    rereading: tuple[int, int] | None = None  # tokens and calls after a compaction, in place of the typical
+    rereading: Literal["none", "typical", "heavy"] = "typical"
     summary_factor: float = 1  # on the typical summary and what is kept
     digest_share: float = 0.25  # of what a script or a subagent reads, the part that it hands back
     still_missed: float = 0.0  # of the returns that a longer lifetime rescues, the part that misses anyway
@@ -27,7 +27,9 @@ class Assumptions(NamedTuple):
     brief: int = 400  # the tokens of a subagent's task, or of a script
 
 
-HEAVY_REREADING: Final = 30_000, 8
+def heavy_rereading(typical: Typical) -> tuple[int, int]:
+    """Tokens and calls: twice the typical, and never little."""
+    return max(30_000, 2 * typical.reread_tokens), max(8, 2 * typical.reread_calls)
 
 
 class Stated(NamedTuple):
@@ -50,9 +52,11 @@ class Stated(NamedTuple):
         if self.reread is not None:
             calls = min(self.reread, max(1, typical.reread_calls))
             typical = typical._replace(reread_tokens=self.reread, reread_calls=calls)
+        elif assumed.rereading != "typical":
+            tokens, calls = heavy_rereading(typical) if assumed.rereading == "heavy" else (0, 0)
+            typical = typical._replace(reread_tokens=tokens, reread_calls=calls)
         return assumed._replace(
             compaction=typical,
-            rereading=assumed.rereading if self.reread is None else None,
             digest_share=assumed.digest_share if self.digest is None else self.digest,
             brief=assumed.brief if self.brief is None else self.brief,
         )
@@ -63,8 +67,8 @@ def extremes_for(policy: Policy) -> list[Assumptions]:
     kind = harsh = usual = Assumptions()
     if policy.compact_at or policy.restart_after or policy.restart_every:
         kind, harsh = (
-            kind._replace(rereading=(0, 0), summary_factor=0.1),
-            harsh._replace(rereading=HEAVY_REREADING, summary_factor=2),
+            kind._replace(rereading="none", summary_factor=0.1),
+            harsh._replace(rereading="heavy", summary_factor=2),
         )
     if policy.delegate_reading or policy.programmatic:
         kind, harsh = kind._replace(digest_share=0.1), harsh._replace(digest_share=0.5)
@@ -138,7 +142,7 @@ class Context:
     def start_over(self, step: Step, size: int) -> None:
         """The history is gone, and the agent reads again some of what it knew."""
         typical = self.assumed.compaction
-        tokens, calls = self.assumed.rereading or (typical.reread_tokens, typical.reread_calls)
+        tokens, calls = typical.reread_tokens, typical.reread_calls
         self.bill.tokens_lost += step.billed * max(0, self.size - size)
         self.size, self.intact, self.shortened = size, 0, True
         self.pieces.clear()

@@ -137,10 +137,11 @@ def _for_own_code(agent: str, traits: Traits) -> Iterator[Option]:
         other = f'OpenAI: context_management=[{{"type": "compaction", "compact_threshold": {size}}}]'
         yield Option(*_compacting(agent, size), (f"Anthropic: {how}", other, enforce), "code", lossy=True)
     for size in (20_000, 50_000, *_below(traits.peak)[:2]):
-        how = f'"type": "clear_tool_uses_20250919", "trigger": {_trigger(size)}, "clear_at_least": {_trigger(size // 2)}'
+        how = f'"type": "clear_tool_uses_20250919", "trigger": {_trigger(size)}, '
+        how += f'"clear_at_least": {_trigger(size // 2)}'
         settings = {"clear_at": size, "clear_at_least": size // 2}
         change = f"Clear old tool results at {name_tokens(size)} tokens"
-        # One family with compaction: both bound the history, and the first to trigger leaves little to the other.
+        # One family with compaction: the first to trigger leaves little to the other.
         yield option(
             "compaction",
             change,

@@ -46,6 +46,7 @@ class Step(Struct, gc=False):
     dated: bool = True
     new_prompt: bool = False
     compacted: bool = False
+    summed: bool = False  # its prompt adds up several passes, and is larger than the context
     # What the provider's counts showed that the cache model could not have known.
     read: int = 0
     read_at_most: int | None = None  # the client changed its prompt there
@@ -139,7 +140,7 @@ def _steps(links: list[Link], scope: Scope, preamble: int) -> Iterator[Step]:
             step.caching = "prefix"
         step.tail, step.read = prompt - link.cached, call.cache_read
         step.billed, step.dated, step.compacted = bills(call), call.time is not None, link.compacted
-        step.new_prompt = call.flags & Flag.NEW_PROMPT != 0
+        step.new_prompt, step.summed = call.flags & Flag.NEW_PROMPT != 0, call.flags & Flag.SUMMED != 0
         expected = link.reusable - link.reusable % rules.granularity if link.alive else 0
         if abs(call.cache_read - expected) > _TOLERATED_TOKENS or not link.alive:
             _note_surprise(step, link, expected)

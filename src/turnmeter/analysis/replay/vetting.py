@@ -5,7 +5,7 @@ from typing import Final
 
 from turnmeter.analysis.compactions import Typical
 from turnmeter.analysis.replay import delegating, tools
-from turnmeter.analysis.replay.context import HEAVY_REREADING, Assumptions, Stated
+from turnmeter.analysis.replay.context import Assumptions, Stated, heavy_rereading
 from turnmeter.errors import TurnmeterError
 from turnmeter.model import Setup
 from turnmeter.rules.caching import CacheRules, cache_rules
@@ -38,7 +38,7 @@ def vet(
         unable = [
             setup for setup in rules if getattr(policy, name) and not allows(policy, setup, rules[setup])
         ]
-        models = sorted({setup.model for setup in unable})
+        models = sorted({setup.model or "an unnamed model" for setup in unable})
         named = ", ".join(models[:3]) + (" and others" if len(models) > 3 else "")
         if unable and len(unable) == len(rules):
             offered = sorted({lifetime for rule in rules.values() for lifetime in rule.lifetimes})
@@ -75,13 +75,14 @@ def assumptions_of(policy: Policy, compactions: Mapping[str, Typical], stated: S
     if policy.compact_at or policy.switch_to or restarts:
         for agent, typical in compactions.items() or [("", Typical())]:
             basis = f"As in {agent}'s {typical.measured_on} real ones" if typical.measured_on else "Typically"
+            wider = "" if typical.measured_on else ", and a tenth to twice the summary"
             yield (
                 f"{basis}, a compaction writes {typical.summary:,} tokens, keeps {typical.kept:,}, takes "
                 f"{typical.seconds:.0f} s, and {typical.reread_tokens:,} tokens are then read again "
-                f"(range: 0 to {HEAVY_REREADING[0]:,}{'' if typical.measured_on else ', and a tenth to twice the summary'})."
+                f"(range: 0 to {heavy_rereading(typical)[0]:,}{wider})."
             )
     if policy.compact_at:
-        yield "Real compactions below the threshold stay. Where the first prompt leaves no room, it is raised."
+        yield "Real compactions below the threshold stay. It is raised where it leaves no room."
     if restarts:
         yield "After a fresh start nothing is kept, and as much is read again as after a compaction."
     if policy.clear_at or policy.cap_results or policy.keep_images is not None:
@@ -92,16 +93,16 @@ def assumptions_of(policy: Policy, compactions: Mapping[str, Typical], stated: S
         yield f"A subagent starts cold with the same prefix, and hands back {digest}, up to 4,000 tokens."
     if policy.programmatic:
         yield (
-            f"Inferred: {delegating.SHORTEST_RUN} or more calls in a row to one tool that changes nothing are "
-            f"independent, but for the first. The script prints {digest}; its tool adds {delegating.CODE_TOOL_TOKENS:,} tokens, "
-            "and its container is paid for with no free hours."
+            f"Inferred: {delegating.SHORTEST_RUN} or more calls in a row to one tool that changes nothing "
+            f"are independent, but for the first. The script prints {digest}; its tool adds "
+            f"{delegating.CODE_TOOL_TOKENS:,} tokens, and its container is paid for with no free hours."
         )
     if policy.defer_tools:
-        yield f"The search tool adds {tools.SEARCH_TOOL_TOKENS} tokens, and each tool's first use one more pass."
+        yield f"The search tool adds {tools.SEARCH_TOOL_TOKENS} tokens, and each first use a pass."
     if policy.defer_tools or policy.remove_tools:
         yield "Only definitions that the source shows can be taken out."
     if policy.switch_to:
-        yield "Token counts scale with the tokenizer's density, and a thread that outgrows the window compacts."
+        yield "Token counts scale with the tokenizer, and a thread that outgrows the window compacts."
     if policy.frame or policy.detail or policy.zoom:
         yield "The model acts as well on the smaller images."
     if given := [flag_of(name) for name, value in stated._asdict().items() if value is not None]:

@@ -224,4 +224,4 @@ def _counts(bill: Bill) -> dict[str, Any]:
 
 def _warnings(bill: Bill) -> Iterator[str]:
     if bill.rejected_calls:
-        yield f"The provider would reject {bill.rejected_calls:,} of these calls for their images' number or size."
+        yield f"The provider would reject {bill.rejected_calls:,} calls for their images' number or size."

@@ -14,7 +14,8 @@ _MARKS: Final = re.compile(
     rb'"(?:parentUuid|isSidechain|leafUuid|isSnapshotUpdate)": ?'
     rb'|"type": ?"(?:queue-operation|api-request-route|last-prompt|permission-mode|ai-title|custom-title|mode'
     rb'|file-history-snapshot|bridge-session)"'
-    rb'|^(?=.*"type": ?"(?:assistant|user)")(?=.*"message": ?\{).*"(?:sessionId|session_id|requestId|uuid|input_tokens)"',
+    rb'|^(?=.*"type": ?"(?:assistant|user)")(?=.*"message": ?\{)'
+    rb'.*"(?:sessionId|session_id|requestId|uuid|input_tokens)"',
     re.MULTILINE,
 )
 _AGENT_TYPE: Final = re.compile(rb'"agentType": ?"([^"\\]{1,100})"')
@@ -22,7 +23,9 @@ _UNNAMED_SUBAGENT: Final = "subagent"
 
 
 def recognises(log: Log) -> bool:
-    return log.head.lstrip().startswith(b"{") and bool(_MARKS.search(log.head))
+    second_line = log.head.partition(b"\n")[2]  # the first may have lost its start
+    is_json = log.head.lstrip().startswith(b"{") or second_line.startswith(b'{"')
+    return is_json and bool(_MARKS.search(log.head))
 
 
 def read(log: Log) -> Iterator[Thread]:

@@ -2,12 +2,12 @@
 
 from typing import Final
 
-from msgspec import Raw
+from msgspec import DecodeError, Raw
 
 from turnmeter.dialects.blocks import content_block, list_in
 from turnmeter.model import Block, Kind, Trait
 from turnmeter.sources.builder import ThreadBuilder
-from turnmeter.sources.claude_code.lines import PARTS, TOOL, Attachment, Line, Part, Shape
+from turnmeter.sources.claude_code.lines import PARTS, TOOL, Attachment, Line, Part, Shape, Tool
 
 # Text in a user message that the client wrote, not the person.
 _INJECTED: Final = (
@@ -113,7 +113,14 @@ def prefix_of(shape: Shape) -> list[Block]:
     blocks = [
         content_block(Kind.TOOL_DEFINITION, 0, definition, tool=tool.name)
         for definition in shape.tools
-        if not (tool := TOOL.decode(definition)).defer_loading
+        if not (tool := _tool_of(definition)).defer_loading
     ]
     system = [shape.system] if isinstance(shape.system, str) else [part.text for part in shape.system]
     return blocks + [content_block(Kind.SYSTEM, 0, text) for text in system if text]
+
+
+def _tool_of(definition: Raw) -> Tool:
+    try:
+        return TOOL.decode(definition)
+    except (DecodeError, UnicodeError):  # it was sent all the same
+        return Tool()

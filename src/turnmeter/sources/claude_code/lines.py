@@ -1,11 +1,12 @@
 """The fields of Claude Code's log lines that matter. Text that is only sized stays `Raw`."""
 
-from datetime import datetime
 from typing import Final
 
 from msgspec import Raw, Struct, field, json
 
 from turnmeter.dialects.anthropic_usage import Usage
+from turnmeter.model import Count
+from turnmeter.sources.calls import Moment
 
 ABSENT: Final = Raw()
 
@@ -41,7 +42,7 @@ class Part(Fields):
 
 class MissReason(Fields):
     type: str = ""
-    cache_missed_input_tokens: int | None = None
+    cache_missed_input_tokens: Count | None = None
 
 
 class Diagnostics(Fields):
@@ -85,7 +86,7 @@ class Attachment(CamelFields):
 
 class CompactMetadata(CamelFields):
     trigger: str = ""
-    pre_tokens: int | None = None
+    pre_tokens: Count | None = None
     duration_ms: float | None = None
 
 
@@ -117,7 +118,7 @@ class Line(CamelFields):
     message: Message | str | None = None
     request_id: str | None = None
     uuid: str | None = None
-    timestamp: datetime | None = None
+    timestamp: Moment | None = None
     tool_use_result: Raw = ABSENT
     is_meta: bool | None = None
     is_compact_summary: bool | None = None

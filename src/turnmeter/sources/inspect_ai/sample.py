@@ -140,7 +140,7 @@ class _Agent(EditableThread):
     def __init__(self, thread: Thread, messages: _Messages, version: str) -> None:
         super().__init__(thread)
         self._messages, self._version = messages, version
-        self._sent: list[int] = []  # the last input, and its answer
+        self._last_input: list[int] = []  # the last input, and its answer
         self._repeats: Counter[int] = Counter()
         self._tools = Raw()
 
@@ -164,10 +164,10 @@ class _Agent(EditableThread):
                 [content_block(Kind.TOOL_DEFINITION, 0, x, tool=str(x.get("name"))) for x in tools]
             )
         names = self._messages.sent_by(event)
-        if names[: len(self._sent)] == self._sent:
-            self._append(names[len(self._sent) :])
+        if names[: len(self._last_input)] == self._last_input:
+            self._append(names[len(self._last_input) :])
         else:
-            self._sent, self._repeats = [], Counter()
+            self._last_input, self._repeats = [], Counter()
             self.restate(self._append(names))
 
     def _append(self, names: list[int]) -> list[tuple[int, int]]:
@@ -179,7 +179,7 @@ class _Agent(EditableThread):
             if turn not in self.context:
                 self.begin(turn)
                 self._add_message(self._messages.by_name[name])
-        self._sent += names
+        self._last_input += names
         return turns
 
     def _add_call(self, event: Event, output: Output) -> None:
