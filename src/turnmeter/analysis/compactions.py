@@ -41,7 +41,7 @@ class Typical(NamedTuple):
     kept: int = 14_500
     summary: int = 5_000
     seconds: float = 165
-    reread_tokens: int = 4_000
+    reread_tokens: int = 8_500
     reread_calls: int = 2
     measured_on: int = 0
 
