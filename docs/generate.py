@@ -8,41 +8,43 @@ import click
 
 import turnmeter
 from turnmeter.cli import turnmeter as root
+from turnmeter.cli.marks import COMMANDS as MARKS
 from turnmeter.sources import SOURCES
 
 DOCS = Path(__file__).parent
+# A command that has only a part of a group gives it a meaning of its own.
 SHARED = (
-    "since",
-    "until",
-    "timezone",
-    "agents",
-    "projects",
-    "models",
-    "sessions",
-    "demo",
-    "as_json",
-    "as_csv",
-    "spark",
+    {"since", "until", "timezone", "agents", "projects", "models", "sessions"},
+    {"demo", "spark"},
+    {"as_json", "as_csv"},
 )
 
 
 def commands(command, parent=None, name="turnmeter"):
-    context = click.Context(command, parent, info_name=name, terminal_width=110, max_content_width=110)
+    widths = {"terminal_width": 110, "max_content_width": 110}
+    context = click.Context(command, parent, info_name=name, **widths, **command.context_settings)
     yield context
     if isinstance(command, click.Group):
         for child in command.list_commands(context):
             yield from commands(command.get_command(context, child), context, child)
+    if name == "tasks":
+        for child in MARKS:
+            yield from commands(MARKS[child], context, child)
 
 
 def command_reference():
     parts = [
         "# Commands\n\nGenerated from `--help`, less the options that [most commands share](reports.md).\n\n"
-        "For completion, put this in your shell's start-up file, with `zsh` or `fish` in place of `bash` if need be:\n\n"
-        '```\neval "$(_TURNMETER_COMPLETE=bash_source turnmeter)"\n```'
+        "For completion, add one line to your shell's start-up file:\n\n```\n"
+        'eval "$(_TURNMETER_COMPLETE=bash_source turnmeter)"   # bash 4.4 or later\n'
+        'eval "$(_TURNMETER_COMPLETE=zsh_source turnmeter)"    # zsh, after compinit\n'
+        "_TURNMETER_COMPLETE=fish_source turnmeter | source    # fish\n```"
     ]
     for context in commands(root):
         own = context.command.params
-        context.command.params = [parameter for parameter in own if parameter.name not in SHARED]
+        names = {parameter.name for parameter in own}
+        shared = {name for group in SHARED if group <= names for name in group}
+        context.command.params = [parameter for parameter in own if parameter.name not in shared]
         help_text = re.sub(r"\n +(-h, )?--help .*", "", context.get_help()).replace(
             "\n\nOptions:\n\n", "\n\n"
         )
@@ -53,12 +55,14 @@ def command_reference():
 
 def library_reference():
     parts = [
-        "# Library\n\nGenerated from the names that `import turnmeter` offers. Nothing else is a stable interface."
+        "# Library",
+        "Generated from the names that `import turnmeter` offers. Nothing else is a stable interface.",
     ]
     for name in sorted(turnmeter.__all__, key=str.lower):
         item = getattr(turnmeter, name)
         members = vars(item).items() if inspect.isclass(item) else ()
-        methods = [(key, value) for key, value in members if key[0] != "_" and inspect.isfunction(value)]
+        routines = [key for key, x in members if inspect.isfunction(x) or isinstance(x, classmethod)]
+        methods = [(key, getattr(item, key)) for key in routines if key[0] != "_"]
         lines = [f"- `{signature(key, value)}` {summary(value)}".rstrip() for key, value in methods]
         parts += filter(None, [f"## `{signature(name, item)}`", summary(item), "\n".join(lines)])
     return "\n\n".join(parts) + "\n"
@@ -70,7 +74,8 @@ def signature(name, item):
         return name
     stars = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
     parameters = [x for x in inspect.signature(item).parameters.values() if x.name != "self"]
-    return f"{name}({', '.join(stars.get(x.kind, '') + x.name + '=' * (x.default is not x.empty) for x in parameters)})"
+    names = (stars.get(x.kind, "") + x.name + "=" * (x.default is not x.empty) for x in parameters)
+    return f"{name}({', '.join(names)})"
 
 
 def summary(item):
@@ -95,4 +100,4 @@ PAGES = {"commands.md": command_reference, "library.md": library_reference, "sou
 
 if __name__ == "__main__":
     for name, page in PAGES.items():
-        (DOCS / name).write_text(page(), "utf-8")
+        (DOCS / name).write_text(page(), "utf-8", newline="\n")

@@ -56,6 +56,7 @@ def started(parser: argparse.ArgumentParser) -> Iterator[Harness]:
     parser.add_argument("--live", action="store_true", help="call the real API with your key, at its prices")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="a new folder for the recordings")
     options = parser.parse_args()
+    sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows cannot otherwise take the tables' lines
     if options.live and not os.environ.get("ANTHROPIC_API_KEY"):
         parser.error("--live needs ANTHROPIC_API_KEY")
     if options.keep and options.keep.exists() and any(options.keep.iterdir()):

@@ -42,7 +42,7 @@ def test_every_listing_works_on_nothing(turnmeter, command):
 def test_with_no_logs_it_says_where_it_looked_and_offers_the_demo(turnmeter):
     assert ".claude/projects" in (drawn := turnmeter().stdout.replace("\\", "/"))
     assert "turnmeter demo" in drawn
-    assert "made-up" in turnmeter("demo").stdout
+    assert turnmeter("demo").output.lower().count("made") == 1
 
 
 def test_days_follow_the_named_zone_through_daylight_saving(turnmeter, home):

@@ -93,7 +93,7 @@ def test_paths_leave_the_ledger_alone_and_import_adds_them(turnmeter, tmp_path):
     assert turnmeter.tokens(path)[0] == 100
     assert not ledger_path().exists()
     for added in (1, 0):
-        assert f"added {added} calls" in turnmeter("ledger", "import", tmp_path).stdout
+        assert f"added {added} call" in turnmeter("ledger", "import", tmp_path).stdout
     assert turnmeter.tokens()[0] == 100
 
 

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from importlib import import_module
 from typing import Any, Final
@@ -17,6 +18,7 @@ COMMANDS: Final = {
     "Cut": ("record", "statusline"),
     "Keep": ("ledger", "demo"),
 }
+LEDGER_COMMANDS: Final = ("sources", "import", "sql", "forget", "export", "reconcile", "push")
 
 
 class LazyGroup(click.Group):
@@ -35,6 +37,17 @@ class LazyGroup(click.Group):
         command: click.Command = import_module(f"{__name__}.{cmd_name.replace('import', 'import_')}").command
         return command
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        name = args[0]
+        if name not in self.list_commands(ctx) and not (ctx.resilient_parsing or name.startswith("-")):
+            from difflib import get_close_matches
+
+            known = {"help": "--help"} | {x: f"ledger {x}" for x in LEDGER_COMMANDS}
+            known |= {x: x for x in self.list_commands(ctx)}
+            guesses = [f" Did you mean '{known[x]}'?" for x in get_close_matches(name, known, 1, 0.7)]
+            ctx.fail(f"No such command {name!r}.{''.join(guesses)}")
+        return super().resolve_command(ctx, args)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in self.sections.items():
             commands = [(name, command) for name in names if (command := self.get_command(ctx, name))]
@@ -45,9 +58,13 @@ class LazyGroup(click.Group):
 class _Entry(LazyGroup):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Anything that does not start with a command or a request for help is for the overview."""
+        if ctx.resilient_parsing and not args:  # the shell is completing a command's name
+            return super().parse_args(ctx, args)
         first = args[0] if args else "-"
         is_option = first.startswith("-") and first not in ("-h", "--help", "--version")
-        is_path = any(sign in first for sign in "/\\.~")
+        is_path = any(sign in first for sign in "/\\.~") or (
+            first not in self.list_commands(ctx) and os.path.exists(first)
+        )
         return super().parse_args(ctx, ["overview", *args] if is_option or is_path else args)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -83,4 +100,5 @@ def main() -> None:
     atexit.register(gc.freeze)  # nor need they be looked through on the way out
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
-    turnmeter(prog_name="turnmeter")
+    # On Windows click expands *, ~ and $NAME, as a shell would. A recorded program gets its words as typed.
+    turnmeter(prog_name="turnmeter", windows_expand_args=sys.argv[1:2] != ["record"])

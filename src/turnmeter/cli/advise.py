@@ -9,6 +9,7 @@ from turnmeter.analysis.recent import recent_if_long
 from turnmeter.analysis.replay.advice import advise
 from turnmeter.analysis.selection import Scope
 from turnmeter.cli.edits import apply_advice, undo
+from turnmeter.cli.empty import why_empty
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options import input_options
 from turnmeter.cli.output import Output, output_options
@@ -59,13 +60,14 @@ def command(
         result = {"since": since and since[:10], **advise(books, recent), "applied": []}
         if not (inputs.paths or inputs.demo):
             _add_applied(result, books, scope)
+        empty = "" if result["billed_usd"] or result["applied"] else why_empty(books, scope)
     require_prices(result)
     if save:
         if len(result["policies"]) > 1:
             raise TurnmeterError(f"choose whose policy to save with --agent: {', '.join(result['policies'])}")
         Policy.of(next(iter(result["policies"].values()), {})).save(save)
     rows = [{key: value for key, value in x.items() if key not in _NOT_IN_CSV} for x in result["advice"]]
-    output.emit(result, rows, lambda: draw_advice(result, offer=not (applies or inputs.demo)))
+    output.emit(result, rows, lambda: empty or draw_advice(result, offer=not (applies or inputs.demo)))
     return apply_advice(result["advice"], yes) if applies else None
 
 

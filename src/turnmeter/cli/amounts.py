@@ -21,4 +21,5 @@ class Amount(click.ParamType[float]):
 
 
 AMOUNT: Final = Amount("amount", "0.50, 200k or 80%")
+DOLLARS: Final = Amount("budget", "5 or $0.50, up to a million", most=1e6)
 SHARE: Final = Amount("share", "80% or 0.8", most=1)

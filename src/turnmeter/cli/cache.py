@@ -2,6 +2,7 @@ import click
 
 from turnmeter.analysis.cache_report import cache_report
 from turnmeter.analysis.selection import Scope
+from turnmeter.cli.empty import why_empty
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options import input_options
 from turnmeter.cli.output import Output, output_options
@@ -20,4 +21,5 @@ def command(inputs: Inputs, scope: Scope, output: Output) -> None:
     """
     with inputs.books() as books:
         result = cache_report(books, scope)
-    output.emit(result, result["misses"], lambda: draw_cache(result))
+        empty = "" if result["total"]["billed_usd"] else why_empty(books, scope)
+    output.emit(result, result["misses"], lambda: empty or draw_cache(result))

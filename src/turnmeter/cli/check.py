@@ -31,14 +31,28 @@ def _limits(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) 
     return limits
 
 
-@click.command("check")
+@click.command("check", epilog=f"Figures: {', '.join(GAUGES)}")
 @click.option("--max-cost-per-success", "cost_per_success_usd", type=AMOUNT, help="In dollars.")
 @click.option("--min-success", "success_rate", type=SHARE, help="The success rate: 80% or 0.8.")
 @click.option("--max-peak-context", "peak_context", type=AMOUNT, help="In tokens: 150k.")
 @click.option("--min-hit-rate", "cache_hit_rate", type=SHARE, help="The share of input read from the cache.")
 @click.option("--stable-prefix", is_flag=True, help="Allow no avoidable cache miss.")
-@click.option("--max", "maxima", multiple=True, metavar="FIGURE=VALUE", callback=_limits, help="Any figure.")
-@click.option("--min", "minima", multiple=True, metavar="FIGURE=VALUE", callback=_limits, help="Any figure.")
+@click.option(
+    "--max",
+    "maxima",
+    multiple=True,
+    metavar="FIGURE=VALUE",
+    callback=_limits,
+    help="The most that any figure may be.",
+)
+@click.option(
+    "--min",
+    "minima",
+    multiple=True,
+    metavar="FIGURE=VALUE",
+    callback=_limits,
+    help="The least that it may be.",
+)
 @click.option("--baseline", type=_FILE, help="Allow nothing worse than this saved run.")
 @click.option("--tolerance", type=SHARE, default="10%", show_default=True, help="How much worse it may be.")
 @click.option("--save-baseline", type=_FILE, help="Save this run's figures, if it passes.")
@@ -64,7 +78,7 @@ def command(
 
     \b
       turnmeter check runs/ --max-cost-per-success 0.50 --min-success 80%
-      turnmeter check traffic.jsonl --stable-prefix --max visual_tokens_per_step=5k
+      turnmeter check runs/ --stable-prefix --max visual_tokens_per_step=5k
       turnmeter check runs/ --save-baseline agent-cost.json
       turnmeter check runs/ --baseline agent-cost.json
     """

@@ -21,15 +21,17 @@ from turnmeter.views.compare import MAX_SIDES, draw_comparison
 
 
 @click.command("compare")
-@click.argument("names", nargs=-1, metavar="A B [C]...")
+@click.argument("names", nargs=-1, metavar="A B [C]...", type=click.Path())
 @click.option("--by", metavar="NAME", help="Make a side of each config, model or other tag in the paths.")
 @click.option(
-    "--from", "sources", multiple=True, metavar="PATH", help="Where tags and periods are looked up."
+    "--from", "sources", multiple=True, type=click.Path(), help="Where tags and periods are looked up."
 )
 @click.option("--demo", is_flag=True, help="Look them up in made-up sessions.")
 @click.option("--min-success", type=SHARE, default="0", help="Choose among sides that reach this rate: 80%.")
 @click.option("--all-tasks", is_flag=True, help="Keep the tasks that only some sides hold.")
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="For the bootstrap.")
+@click.option(
+    "--seed", type=click.IntRange(0), default=0, metavar="N", show_default=True, help="For the bootstrap."
+)
 @filter_options
 @output_options
 def command(

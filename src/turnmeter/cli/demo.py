@@ -1,15 +1,12 @@
 import click
 
 from turnmeter.cli import overview
-from turnmeter.views import text
 
 
 @click.command("demo", context_settings={"ignore_unknown_options": True})
 @click.argument("options", nargs=-1, type=click.UNPROCESSED, metavar="")
 @click.pass_context
 def command(context: click.Context, options: tuple[str, ...]) -> None:
-    """The first screen, on made-up sessions. Every command takes --demo."""
-    if not options:
-        click.echo(text.style("Demo: made-up sessions, read and priced as real ones are.\n", bold=True))
+    """The first screen, on made-up sessions. Other analyses take --demo."""
     with overview.command.make_context("demo", ["--demo", *options], context.parent) as inner:
         overview.command.invoke(inner)

@@ -67,7 +67,7 @@ def _offer(agent: str, key: str, value: object, title: str, yes: bool) -> bool:
     for exception in exceptions(AGENTS[agent], key, file.settings):
         notice(exception)
     if file.settings.get(key) == value:
-        _say(f"{file.path} has this already.")
+        _say(f"The file has this already: {file.path}")
         return False
     return _confirm(plan(file, key, value, title), yes)
 

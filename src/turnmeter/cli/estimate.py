@@ -5,6 +5,7 @@ import click
 from msgspec.structs import replace
 
 from turnmeter.analysis.replay.estimate import MAX_STEPS, Sketch, estimate
+from turnmeter.cli.amounts import SHARE
 from turnmeter.cli.output import Output, output_options
 from turnmeter.cli.policy_options import Sweep, policy_options
 from turnmeter.errors import TurnmeterError
@@ -36,10 +37,12 @@ def tokens_option(name: str, help: str) -> Callable[[Callable[..., None]], Calla
 
 
 @click.command("estimate")
-@click.option("--steps", type=click.IntRange(1, MAX_STEPS), required=True, metavar="N", help="Calls.")
+@click.option(
+    "--steps", type=click.IntRange(1, MAX_STEPS), required=True, metavar="N", help="How many calls it makes."
+)
 @tokens_option("--prefix", "The first prompt: tools, system prompt and task.")
 @tokens_option("--growth", "All that a step adds to the history, its output included.")
-@tokens_option("--output", "Output a call.")
+@tokens_option("--output", "The output of each call.")
 @tokens_option("--tools", "The part of the prefix that is tool definitions.")
 @click.option(
     "--gap", default="0", metavar="TIME", callback=parsed(seconds_named), help="Time between calls."
@@ -49,15 +52,11 @@ def tokens_option(name: str, help: str) -> Callable[[Callable[..., None]], Calla
 )
 @click.option("--prefix-changes", is_flag=True, help="The prefix changes before each call.")
 @click.option("--separate", is_flag=True, help="Each call is a question of its own, of --growth tokens.")
-@click.option("--model", default="", help="Use this model's prices and cache rules.")
+@click.option("--model", default="", metavar="NAME", help="Use this model's prices and cache rules.")
 @click.option("--input-price", type=PRICE, metavar="PRICE", help="Per million tokens, in any currency.")
 @click.option("--output-price", type=PRICE, metavar="PRICE", help="Per million tokens.")
 @click.option(
-    "--read-factor",
-    type=click.FloatRange(0, 1),
-    default=0.1,
-    metavar="SHARE",
-    help="Of --input-price, for a cache read.  [default: 0.1]",
+    "--read-factor", type=SHARE, default="10%", show_default=True, help="Of --input-price, for a cache read."
 )
 @policy_options
 @output_options

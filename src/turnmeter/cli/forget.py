@@ -6,6 +6,7 @@ from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options import filter_options
 from turnmeter.errors import TurnmeterError
 from turnmeter.ledger.forget import forget
+from turnmeter.views.text import counted
 
 
 @click.command("forget")
@@ -32,6 +33,8 @@ def command(scope: Scope, yes: bool) -> None:
         ledger.let_go()
         if not yes:
             click.confirm(
-                f"Forget {calls:,} calls in {len(sessions):,} sessions for good?", abort=True, err=True
+                f"Forget {counted(calls, 'call')} in {counted(len(sessions), 'session')} for good?",
+                abort=True,
+                err=True,
             )
-        click.echo(f"Forgot {forget(ledger, scope.selection):,} calls.")
+        click.echo(f"Forgot {counted(forget(ledger, scope.selection), 'call')}.")

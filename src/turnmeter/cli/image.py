@@ -19,8 +19,16 @@ DEFAULT_MODELS: Final = ("claude-opus-5", "claude-haiku-4-5", "gpt-5.5", "gemini
 @click.command("image")
 @click.option("--detail", default="", metavar="LEVEL", help="low, high, original; Gemini's media resolution.")
 @click.option("--platform", default="", metavar="NAME", help="bedrock, vertex, …, for its limits and prices.")
-@click.option("--steps", type=click.IntRange(1, MOST_STEPS), default=1, help="Add one such image a step.")
-@click.option("--top", type=click.IntRange(1), default=20, show_default=True, help="Rows to draw.")
+@click.option(
+    "--steps",
+    type=click.IntRange(1, MOST_STEPS),
+    default=1,
+    metavar="N",
+    help="Price N steps that each add one such image.",
+)
+@click.option(
+    "--top", type=click.IntRange(1), default=20, metavar="N", show_default=True, help="Rows to draw."
+)
 @click.option("--calibrate", "calibrating", is_flag=True, help="Test the rules against recorded usage.")
 @input_options
 @output_options

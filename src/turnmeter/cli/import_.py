@@ -3,6 +3,7 @@ import click
 from turnmeter.analysis.selection import Selection
 from turnmeter.cli.inputs import read_paths
 from turnmeter.ledger.store import Ledger, open_ledger
+from turnmeter.views.text import counted
 
 
 @click.command("import")
@@ -12,7 +13,8 @@ def command(paths: tuple[str, ...]) -> None:
     with open_ledger() as ledger:
         before = _calls_in(ledger)
         files = sum(1 for result in read_paths(ledger, paths) if result.source)
-        click.echo(f"Read {files:,} new or changed files, and added {_calls_in(ledger) - before:,} calls.")
+        added = counted(_calls_in(ledger) - before, "call")
+        click.echo(f"Read {counted(files, 'new or changed file')}, and added {added}.")
 
 
 def _calls_in(ledger: Ledger) -> int:

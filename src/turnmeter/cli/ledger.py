@@ -1,10 +1,8 @@
 import click
 
-from turnmeter.cli import LazyGroup
-
-COMMANDS = {"Commands": ("sources", "import", "sql", "forget", "export", "reconcile", "push")}
+from turnmeter.cli import LEDGER_COMMANDS, LazyGroup
 
 
-@click.group("ledger", cls=LazyGroup, sections=COMMANDS)
+@click.group("ledger", cls=LazyGroup, sections={"Commands": LEDGER_COMMANDS})
 def command() -> None:
     """Look after the history that outlives your logs."""

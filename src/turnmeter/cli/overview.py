@@ -1,8 +1,11 @@
+import re
+
 import click
 
 from turnmeter.analysis.overview import overview
 from turnmeter.analysis.recent import recent_if_long
 from turnmeter.analysis.selection import Scope, Selection
+from turnmeter.cli.empty import why_empty
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options import input_options
 from turnmeter.cli.output import Output, output_options
@@ -19,13 +22,21 @@ def command(inputs: Inputs, scope: Scope, output: Output) -> None:
     with inputs.books() as books:
         result = overview(books, recent_if_long(books, scope))
         is_empty = not result["sessions"] and not inputs.paths and not any(books.tallies(Selection()))
+        empty = "" if result["sessions"] else why_empty(books, scope)
 
     def draw() -> str:
         if is_empty:
             return draw_nothing_found(
                 [*(x for source in SOURCES for x in places_of(source)), *inputs.extra_folders]
             )
-        suffix = " --demo" if inputs.demo else " PATH" if inputs.paths else ""
-        return draw_overview(result, suffix) if result["sessions"] else "No calls."
+        return draw_overview(result, _same_data(inputs)) if result["sessions"] else empty or "No calls."
 
     output.emit(result, result["rows"], draw)
+
+
+def _same_data(inputs: Inputs) -> str:
+    """A path is repeated only if it is short, and no shell needs it quoted."""
+    if not inputs.paths:
+        return " --demo" * inputs.demo
+    is_plain = len(inputs.paths) == 1 and re.fullmatch(r"[\w.][\w./-]{0,15}", inputs.paths[0], re.ASCII)
+    return f" {inputs.paths[0]}" if is_plain else " PATH"

@@ -25,6 +25,11 @@ _USUAL_SWEEPS: Final = {
     "keep_images": "1,2,3,5,10",
     "prune_every": "1,2,4,6,8,12,16,25,40",
 }
+_SWEPT: Final = [flag_of(name)[2:] for name in _USUAL_SWEEPS]
+
+
+def _completing(words: list[str]) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    return lambda ctx, param, start: [word for word in words if word.startswith(start)]
 
 
 def policy_options(function: Callable[..., None]) -> Callable[..., None]:
@@ -36,7 +41,12 @@ def policy_options(function: Callable[..., None]) -> Callable[..., None]:
     @click.option(
         "--save", type=click.Path(dir_okay=False), help="Save the policy, for the runtime to enforce."
     )
-    @click.option("--sweep", metavar="SETTING[=A,B,…]", help="Draw the curve over one setting.")
+    @click.option(
+        "--sweep",
+        metavar="SETTING[=A,B,…]",
+        shell_complete=_completing(_SWEPT),
+        help="Draw the curve over one setting.",
+    )
     @functools.wraps(function)
     def command(file: str | None, save: str | None, sweep: str | None, **options: Any) -> None:
         given = Policy.load(file).written() if file else {}
@@ -51,7 +61,8 @@ def policy_options(function: Callable[..., None]) -> Callable[..., None]:
 
     for name, option in reversed(OPTIONS.items()):
         kind: dict[str, Any] = {"metavar": option.metavar} if option.metavar else {"is_flag": True}
-        command = click.option(flag_of(name), name, help=option.help, **kind)(command)
+        usual = _completing(_USUAL_SWEEPS[name].split(",")) if name in _USUAL_SWEEPS else None
+        command = click.option(flag_of(name), name, help=option.help, shell_complete=usual, **kind)(command)
     return command
 
 
@@ -59,9 +70,8 @@ def _sweep_of(text: str, given: dict[str, Any]) -> Sweep:
     name, _, values = text.lstrip("-").partition("=")
     name = name.replace("-", "_")
     if name not in OPTIONS or not (values or name in _USUAL_SWEEPS):
-        usual = ", ".join(flag_of(name)[2:] for name in _USUAL_SWEEPS)
         raise TurnmeterError(
-            f"--sweep takes one of {usual}, or any setting with its values: clear-keep=1,3,9."
+            f"--sweep takes one of {', '.join(_SWEPT)}, or any setting with its values: clear-keep=1,3,9."
         )
     return name, [Policy.of(given | {name: value}) for value in (values or _USUAL_SWEEPS[name]).split(",")]
 

@@ -16,9 +16,9 @@ from turnmeter.views.prices import draw_prices
 @click.command("prices")
 @click.argument("model")
 @click.option("--date", default="today", metavar="DATE", help="The prices of this day.  [default: today]")
-@click.option("--platform", default="", help="bedrock, vertex, azure, openrouter, …")
-@click.option("--tier", default="", help="fast, batch, flex, priority, …")
-@click.option("--region", default="", help="A region that costs extra, such as us.")
+@click.option("--platform", default="", metavar="NAME", help="bedrock, vertex, azure, openrouter, …")
+@click.option("--tier", default="", metavar="NAME", help="fast, batch, flex, priority, …")
+@click.option("--region", default="", metavar="NAME", help="A region that costs extra, such as us.")
 @output_options
 def command(output: Output, model: str, date: str, platform: str, tier: str, region: str) -> None:
     """The rates used for a model, and where they come from.

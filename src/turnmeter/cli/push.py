@@ -11,6 +11,7 @@ from turnmeter.cli.options import Names
 from turnmeter.cli.output import Output, notice, output_options
 from turnmeter.settings import load_settings
 from turnmeter.team import require
+from turnmeter.views.text import counted
 
 SHAREABLE: Final = ("project", "branch", "target", "tool", "skill", "subagent", "task", "tag", "host", "id")
 
@@ -29,7 +30,11 @@ def _label(ctx: click.Context, param: click.Parameter, given: str | None) -> str
 @click.argument("destination", metavar="DEST")
 @click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path())
 @click.option(
-    "--user", envvar="TURNMETER_USER", callback=_label, metavar="LABEL", help="[default: your login name]"
+    "--user",
+    envvar="TURNMETER_USER",
+    callback=_label,
+    metavar="LABEL",
+    help="Your name in the team's reports.  [default: your login name]",
 )
 @click.option(
     "--share",
@@ -83,10 +88,8 @@ def command(
         else:
             push.send(selection)
     counts = push.counts
-    summary = (
-        f"{'Would push' if dry_run else 'Pushed'} {counts['calls']:,} calls in {counts['threads']:,} threads"
-    )
-    summary += f" to {place} as {user}"
+    sent = f"{counted(counts['calls'], 'call')} in {counted(counts['threads'], 'thread')}"
+    summary = f"{'Would push' if dry_run else 'Pushed'} {sent} to {place} as {user}"
     summary += f", withdrawing {counts['withdrawn']:,} pushed earlier." if counts["withdrawn"] else "."
     if dry_run:
         notice(summary)

@@ -8,6 +8,7 @@ import click
 from turnmeter.analysis.profile import profile
 from turnmeter.analysis.report import grand_total
 from turnmeter.analysis.selection import Scope, Selection
+from turnmeter.cli.amounts import DOLLARS
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.output import notice
 from turnmeter.errors import TurnmeterError
@@ -31,7 +32,7 @@ def _tags(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict
 @click.command("record", context_settings={"allow_interspersed_args": False})
 @click.option("--task", metavar="NAME", help="Make the run an attempt at this task; exit code 0 is success.")
 @click.option("--tag", "tags", multiple=True, metavar="NAME=VALUE", callback=_tags, help="Such as config=v2.")
-@click.option("--budget", type=float, metavar="USD", help="Refuse further calls once they have cost this.")
+@click.option("--budget", type=DOLLARS, metavar="USD", help="Refuse further calls once they have cost this.")
 @click.argument("program", nargs=-1, required=True, metavar="-- COMMAND [ARG]...")
 def command(
     task: str | None, tags: dict[str, object], budget: float | None, program: tuple[str, ...]
@@ -49,8 +50,6 @@ def command(
     from turnmeter.runtime.recorder import Recorder
     from turnmeter.runtime.tasks import RunningAttempt
 
-    if budget is not None and not 0 <= budget <= 1e6:
-        raise click.BadParameter("give dollars, from 0 to a million", param_hint="--budget")
     if not shutil.which(program[0]):
         notice(f"{program[0]}: no such program, or it is not executable")
         raise click.exceptions.Exit(_NOT_FOUND)
@@ -95,9 +94,7 @@ def _show_profile(path: Path, scope: Scope) -> bool:
         if not total.calls:
             return False
         figures = profile(books, scope, ("kind",)).figures()
-    calls = f"{total.calls:,} call{'s' * (total.calls != 1)}" + f", {total.failed:,} failed" * bool(
-        total.failed
-    )
+    calls = text.counted(total.calls, "call") + f", {total.failed:,} failed" * bool(total.failed)
     parts = [
         text.heading(f"Recorded {calls}"),
         share_table(figures["rows"], ("kind",), _ROWS, figures["total"]) if figures["rows"] else "",

@@ -3,6 +3,7 @@ import click
 from turnmeter.analysis.limits import report_limit_windows
 from turnmeter.analysis.report import GROUPS, PERIODS, report, report_calls
 from turnmeter.analysis.selection import Scope
+from turnmeter.cli.empty import why_empty
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options import by_option, input_options
 from turnmeter.cli.output import Output, output_options
@@ -26,6 +27,5 @@ def command(inputs: Inputs, scope: Scope, output: Output, by: tuple[str, ...]) -
         raise click.UsageError("--by call and --by limit-window do not combine with other groups.")
     with inputs.books() as books:
         result = UNGROUPED[by[0]](books, scope) if by[0] in UNGROUPED else report(books, scope, by)
-    output.emit(
-        result._asdict(), result.rows, lambda: draw_report(result, by) if result.rows else "No calls."
-    )
+        empty = "" if result.rows else why_empty(books, scope)
+    output.emit(result._asdict(), result.rows, lambda: empty or draw_report(result, by))

@@ -31,7 +31,9 @@ class _Tasks(click.Command):
     help="Group by model, config, task, attempt, outcome, agent, project, day, week, month or any tag."
     "  [default: model]",
 )
-@click.option("--top", type=click.IntRange(1), default=40, show_default=True, help="Rows to draw.")
+@click.option(
+    "--top", type=click.IntRange(1), default=40, metavar="N", show_default=True, help="Rows to draw."
+)
 @input_options
 @output_options
 def command(inputs: Inputs, scope: Scope, output: Output, by: tuple[str, ...], top: int) -> None:

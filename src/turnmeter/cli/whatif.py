@@ -6,6 +6,7 @@ from turnmeter.analysis.replay.context import Stated
 from turnmeter.analysis.replay.whatif import whatif
 from turnmeter.analysis.selection import Scope
 from turnmeter.cli.amounts import SHARE
+from turnmeter.cli.empty import why_empty
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options import input_options
 from turnmeter.cli.output import Output, output_options
@@ -17,10 +18,15 @@ from turnmeter.views.replay import draw_whatif
 
 @click.command("whatif")
 @policy_options
-@click.option("--summary", type=tokens_named, metavar="TOKENS", help="State all that a compaction leaves.")
-@click.option("--reread", type=tokens_named, metavar="TOKENS", help="State what is read again afterwards.")
-@click.option("--brief", type=tokens_named, metavar="TOKENS", help="State a script's or an errand's size.")
-@click.option("--digest", type=SHARE, help="State how much of its reading either hands back.")
+@click.option("--summary", type=tokens_named, metavar="TOKENS", help="Assume a compaction leaves this much.")
+@click.option("--reread", type=tokens_named, metavar="TOKENS", help="Assume this much is then read again.")
+@click.option(
+    "--brief",
+    type=tokens_named,
+    metavar="TOKENS",
+    help="Assume this size for a script or a subagent's brief.",
+)
+@click.option("--digest", type=SHARE, help="Assume either hands back this share of its reading.")
 @input_options
 @output_options
 def command(
@@ -38,6 +44,7 @@ def command(
         result = whatif(
             books, scope, policy, sweep, blind=policy == AS_RAN and not sweep, stated=Stated(**stated)
         )
+        empty = "" if result["billed_usd"] else why_empty(books, scope)
     require_prices(result)
     rows = result.get("sweep") or [{key: x for key, x in result.items() if not isinstance(x, dict | list)}]
-    output.emit(result, rows, lambda: draw_whatif(result, policy))
+    output.emit(result, rows, lambda: empty or draw_whatif(result, policy))

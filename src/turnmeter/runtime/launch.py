@@ -39,6 +39,7 @@ _CLOUD_SWITCHES: Final = (
 )
 _AGENTS: Final = {"claude": "claude-code", "codex": "codex"}
 _FORWARDED: Final = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGBREAK")
+_WINDOWS_CTRL_C: Final = 0xC000013A  # STATUS_CONTROL_C_EXIT
 _FROM_KEYBOARD: Final = ("SIGINT", "SIGQUIT", "SIGBREAK")
 
 
@@ -81,6 +82,7 @@ class Launch:
         finally:
             for number, handler in handlers.items():
                 signal.signal(number, handler)
+        code = -signal.SIGINT if code == _WINDOWS_CTRL_C else code
         return code if code >= 0 else 128 - code
 
     def _checked(self, name: str) -> str:

@@ -23,6 +23,8 @@ _SUBAGENT_DESCRIPTION: Final = (
 
 
 class Answer(NamedTuple):
+    """What `run_tools` returns: the model's last text, why it stopped, and how many requests that took."""
+
     text: str
     stop: str  # end_turn, refusal, max_tokens, max_steps, or another of the API's reasons
     steps: int  # requests sent

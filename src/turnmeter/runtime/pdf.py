@@ -44,7 +44,7 @@ def pdf_pages(
     try:
         import pypdfium2
     except ImportError:
-        raise TurnmeterError("reading a PDF needs an extra: pip install 'turnmeter[pdf]'") from None
+        raise TurnmeterError('reading a PDF needs an extra: pip install "turnmeter[pdf]"') from None
     if images not in ("needed", "always", "never"):
         raise TurnmeterError(f"images is 'needed', 'always' or 'never', not '{images}'")
     framer, box, found = Framer(model, detail), size_of(size), []

@@ -16,6 +16,8 @@ _REFERENCE: Final = re.compile(r'"\$ref":"#(?:/(?:\$defs|definitions)/([^"/]+))?
 
 
 class ToolCall(NamedTuple):
+    """A call that the model made, and that needs a result."""
+
     id: str
     name: str
     input: Any

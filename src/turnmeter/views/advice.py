@@ -39,13 +39,13 @@ def _entry(number: int, advice: Row) -> Iterator[str]:
     yield text.paragraph(f"{advice['change']} [{advice['agent']}]: {saving}", f"{number}. ", bold=True)
     waiting = f"{text.duration(advice['seconds_waited'])} of waiting"
     price = [
-        f"{_times(advice['compactions'], 'compaction')} and {waiting}" * (advice["compactions"] > 0),
-        _times(advice["restarts"], "fresh start") * (advice["restarts"] > 0),
+        f"{text.counted(advice['compactions'], 'compaction')} and {waiting}" * (advice["compactions"] > 0),
+        text.counted(advice["restarts"], "fresh start") * (advice["restarts"] > 0),
         f"{text.count(advice['tokens_lost'])} tokens of context" * (advice["tokens_lost"] > 0),
     ]
     lines = [f"Price: {'; '.join(filter(None, price))}."] if any(price) else []
     if advice["extra_steps_to_erase"] is not None:
-        lines.append(f"{advice['extra_steps_to_erase']:,} extra steps would erase the saving.")
+        lines.append(f"{text.counted(advice['extra_steps_to_erase'], 'extra step')} would erase the saving.")
     if lines:
         yield text.paragraph(" ".join(lines), "   ")
     if advice.get("applied_at"):
@@ -53,11 +53,7 @@ def _entry(number: int, advice: Row) -> Iterator[str]:
             f"Applied on {advice['applied_at'][:10]}; the saving is from before then.", "   "
         )
     else:
-        yield from (text.paragraph(line, "   ", fg="green") for line in advice["how"])
-
-
-def _times(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+        yield from (text.paragraph(line, "   · ", fg="green") for line in advice["how"])
 
 
 def _effect(effect: Row) -> Iterator[str]:

@@ -4,14 +4,15 @@ from collections import defaultdict
 from statistics import median
 from typing import Any, Final
 
+from turnmeter.analysis.causes import REASONS
 from turnmeter.views import text
-from turnmeter.views.table import Column, Row, table
+from turnmeter.views.table import Column, Row, session_column, table, time_column
 
 _FIXES_SHOWN: Final = 4
 _MISSES_SHOWN: Final = 5
 _EVIDENCE: Final = (
     "Cost is what a miss cost over a hit. Evidence is reported by the server, proven by a difference "
-    "between requests, inferred from circumstances, or unknown."
+    "between requests, inferred from circumstances, or unknown; + marks a mix."
 )
 
 
@@ -22,7 +23,7 @@ def draw_cache(report: dict[str, Any]) -> str:
         if total["billed_usd"]
         else ""
     )
-    title = f"{total['misses']:,} misses cost {text.money(total['cost_usd'])}{share}"
+    title = f"{text.counted(total['misses'], 'miss')} cost {text.money(total['cost_usd'])}{share}"
     parts = [
         text.heading(title if total["misses"] else "No cache misses"),
         _causes(report["causes"]),
@@ -33,7 +34,7 @@ def draw_cache(report: dict[str, Any]) -> str:
             f"Compactions: medians of {len(report['compactions'])}", _compactions(report["compactions"])
         ),
         _section("Blow-ups", _blowups(report["blowups"])),
-        text.notes([_EVIDENCE, *report["notes"]]),
+        text.notes([_EVIDENCE] * bool(total["misses"]) + list(report["notes"])),
     ]
     return "\n\n".join(filter(None, parts))
 
@@ -64,14 +65,13 @@ def _fix(cause: Row) -> str:
 
 def _misses(misses: list[Row]) -> str:
     columns = (
-        Column("time", "time", text.minute),
-        Column("session", "session", lambda session: session[:8]),
-        Column("cause", "cause"),
-        Column("evidence", "evidence"),
-        Column("tokens", "tokens", text.count),
+        time_column(),
+        session_column(),
+        Column("summary", "cause"),
+        Column("tokens", "tokens", text.count, spare=1),
         Column("cost_usd", "cost", text.money),
     )
-    return table(columns, misses)
+    return table(columns, [{**miss, "summary": REASONS[miss["reason"]].summary} for miss in misses])
 
 
 def _gaps(gaps: list[Row]) -> str:
@@ -107,7 +107,7 @@ def _blowups(blowups: list[Row]) -> str:
     ]
     columns = (
         Column("summary", "pattern"),
-        Column("session", "worst in", lambda session: session[:8]),
+        session_column("worst in"),
         Column("times", "times", text.whole),
         Column("cost_usd", "involved", text.money),
     )

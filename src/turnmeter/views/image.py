@@ -57,8 +57,8 @@ def _explanation(image: Row) -> Iterator[str]:
     yield text.style(text.safe(image["model"]), bold=True)
     yield from (text.paragraph(step, "  ") for step in image["calculation"])
     if smaller := image["smaller"]:
-        saved = image["tokens"] - smaller["tokens"]
-        yield text.paragraph(f"{smaller['width']}×{smaller['height']} would save {saved:,} tokens", "  ")
+        saved = text.counted(image["tokens"] - smaller["tokens"], "token")
+        yield text.paragraph(f"{smaller['width']}×{smaller['height']} would save {saved}", "  ")
     else:
         yield "  no smaller size saves a token"
     if image["doubt"]:
@@ -90,7 +90,7 @@ def _remarks(images: Sequence[Row], totals: Sequence[Row]) -> str:
     ]
     remarks = list(dict.fromkeys(remarks))
     if len(remarks) > _REMARKS:
-        remarks[_REMARKS:] = [f"{len(remarks) - _REMARKS:,} more remarks are in --csv and --json."]
+        remarks[_REMARKS:] = [f"{len(remarks) - _REMARKS:,} more; see --csv or --json."]
     return "\n".join(text.paragraph(remark, fg="yellow") for remark in remarks)
 
 

@@ -18,35 +18,42 @@ _TOOLS_NAMED: Final = 3
 
 def draw_overview(overview: dict[str, Any], suffix: str) -> str:
     """`suffix` is what a suggested command needs to see the same data."""
-    width = max(map(len, _NEXT)) + len(suffix)
-    commands = [
-        f"  {text.style(f'turnmeter {(name + suffix).ljust(width)}', bold=True)}  {purpose}"
-        for name, purpose in _NEXT.items()
-    ]
+    content = share_table(_content_rows(overview["rows"]), ("content",), 7)
     parts = [
         _headline(overview),
-        f"{text.heading('Where the money went')}\n{share_table(_content_rows(overview['rows']), ('content',), 7)}",
+        f"{text.heading('Where the money went')}\n{content}",
         heaviest_table(overview["heaviest_blocks"], 3),
         *map(_top_advice, overview["advice"]),
-        "\n".join([text.heading("Next"), *commands]),
+        _next_commands(suffix),
         text.notes(overview["notes"]),
     ]
     return "\n\n".join(filter(None, parts))
+
+
+def _next_commands(suffix: str) -> str:
+    commands = {f"  turnmeter {name}{suffix}": purpose for name, purpose in _NEXT.items()}
+    width = max(map(len, commands)) + 2
+    has_room = width + max(map(len, _NEXT.values())) <= text.screen_width()
+    lines = (
+        text.style(command, bold=True) + (" " * (width - len(command)) + purpose) * has_room
+        for command, purpose in commands.items()
+    )
+    return "\n".join([text.heading("Next"), *lines])
 
 
 def _headline(overview: dict[str, Any]) -> str:
     total = overview["total"]
     cost = "Unpriced" if total["cost_usd"] is None else text.money(total["cost_usd"])
     cost += "+" if total["cost_usd"] and total["unpriced_tokens"] else ""
-    days = f"  {overview['first_day']} to {overview['last_day']}" if overview["first_day"] else ""
+    days = " to ".join(filter(None, dict.fromkeys((overview["first_day"], overview["last_day"]))))
     hits = total["cache_hit_rate"]
-    facts = [f"{overview['sessions']:,} sessions", f"{total['calls']:,} calls"]
+    facts = [text.counted(overview["sessions"], "session"), text.counted(total["calls"], "call")]
     facts += [] if hits is None else [f"{text.percent(hits)} of input from the cache"]
     agents = (
         f"{row['agent']} {text.money(row['cost_usd'])}" for row in overview["agents"][:4] if row["cost_usd"]
     )
     lines = [
-        f"{text.heading(cost)}{days}",
+        f"{text.heading(cost)}  {days}".rstrip(),
         text.paragraph(" · ".join(facts)),
         text.paragraph(" · ".join(agents), dim=True),
     ]
@@ -60,7 +67,7 @@ def _headline(overview: dict[str, Any]) -> str:
 def _top_advice(advice: dict[str, Any]) -> str:
     saving = f"{text.money(advice['saving_usd'])} ({text.percent(advice['saving_share'])})"
     price = "" if advice["lossless"] else ", giving up some context"
-    line = f"{advice['change']} in {advice['agent']}: it would have saved {saving}{price}."
+    line = f"{advice['change']} [{advice['agent']}]: it would have saved {saving}{price}."
     return f"{text.heading('Top advice')}\n{text.paragraph(line)}"
 
 
@@ -78,5 +85,5 @@ def _content_rows(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def draw_nothing_found(places: list[str]) -> str:
-    ways = "Try `turnmeter demo` for a tour on made-up sessions, or name a file or folder: `turnmeter report PATH`."
+    ways = "Try `turnmeter demo` on made-up sessions, or name a file or folder: `turnmeter PATH`."
     return f"{draw_places('No agent logs were found in', places)}\n\n{text.paragraph(ways)}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Final
 
 from turnmeter.views import text
-from turnmeter.views.table import Column, Row, table
+from turnmeter.views.table import Column, Row, session_column, table
 
 _SUMMED: Final = ("cost_usd", "share", "entry_usd", "carry_usd", "rebuild_usd", "tokens", "unpriced_tokens")
 _NESTED_ROWS: Final = 5
@@ -42,15 +42,16 @@ def draw_profile(profile: dict[str, Any], by: tuple[str, ...], top: int) -> str:
 
 def share_table(rows: Sequence[Row], by: tuple[str, ...], top: int, total: Row | None = None) -> str:
     tree = list(_tree(rows, by, top, 0))
-    longest = max((row["share"] for row in tree), default=0) or 1
-    bars = [row | {"bar": row["share"] / longest} for row in tree]
+    # The rest is no one thing, and its bar would dwarf those that are.
+    longest = max((row["share"] for row in tree if "is_rest" not in row), default=0) or 1
+    bars = [row if "is_rest" in row else row | {"bar": row["share"] / longest} for row in tree]
     return table([Column("name", " > ".join(by)), *_FIGURES], bars, total)
 
 
 def heaviest_table(blocks: Sequence[Row], top: int = _FINDINGS) -> str:
     columns = (
         Column("name", "block"),
-        Column("session", "session", lambda session: session[:8], spare=1),
+        session_column(spare=1),
         Column("tokens", "tokens", text.count),
         Column("calls", "calls", text.whole),
         Column("session_share", "of session", text.percent),
@@ -61,18 +62,16 @@ def heaviest_table(blocks: Sequence[Row], top: int = _FINDINGS) -> str:
 
 
 def block_name(block: Row) -> str:
-    what = (
-        block["tool"]
-        if block["tool"] and block["kind"] == "tool result"
-        else f"{block['tool']} {block['kind']}"
-    )
+    is_result = block["tool"] and block["kind"] == "tool result"
+    what = block["tool"] if is_result and block["target"] else f"{block['tool']} {block['kind']}"
     return f"{what} {block['target'].replace(chr(92), '/').rpartition('/')[2]}".strip()
 
 
 def _finding(title: str, columns: Sequence[Column], rows: Sequence[Row]) -> str:
     cost = text.money(sum(row["cost_usd"] for row in rows))
     drawn = table([*columns, Column("cost_usd", "cost", text.money)], rows[:_FINDINGS])
-    return f"{text.heading(title)}  {len(rows):,} in all, {cost}\n{drawn}"
+    heading = text.paragraph(f"{title}: {len(rows):,} in all, {cost}", bold=True, fg=text.ACCENT)
+    return f"{heading}\n{drawn}"
 
 
 def _tree(rows: Sequence[Row], by: tuple[str, ...], top: int, depth: int) -> Iterator[dict[str, Any]]:
@@ -89,7 +88,7 @@ def _tree(rows: Sequence[Row], by: tuple[str, ...], top: int, depth: int) -> Ite
         if depth + 1 < len(by):
             yield from _tree(groups[name], by, min(top, _NESTED_ROWS), depth + 1)
     if rest := ranked[len(shown) :]:
-        yield {"name": f"{indent}{len(rest):,} more", **_sum([sums[name] for name in rest])}
+        yield {"name": f"{indent}{len(rest):,} more", "is_rest": True, **_sum([sums[name] for name in rest])}
 
 
 def _sum(rows: Sequence[Row]) -> dict[str, Any]:

@@ -26,10 +26,10 @@ def draw_whatif(result: dict[str, Any], policy: Policy) -> str:
     columns = (
         Column("name", ""),
         Column("calls", "calls", text.whole),
-        Column("input", "in", text.count),
-        Column("cache_write", "write", text.count),
-        Column("cache_read", "read", text.count),
-        Column("output", "out", text.count),
+        Column("input", "in", text.count, spare=2),
+        Column("cache_write", "write", text.count, spare=1),
+        Column("cache_read", "read", text.count, spare=1),
+        Column("output", "out", text.count, spare=2),
         Column("cost_usd", "cost", text.money),
     )
     parts = [_verdict(result, policy) if result["policy"] else "", table(columns, rows)]
@@ -55,21 +55,20 @@ def _verdict(result: dict[str, Any], policy: Policy) -> str:
     ]
     if result["range_usd"]:
         low, high = (text.money(result["baseline_usd"] - cost) for cost in reversed(result["range_usd"]))
-        lines.append(f"Simulated; the saving may be from {low} to {high}.")
+        lines.append(text.paragraph(f"Simulated; the saving may be from {low} to {high}."))
     if result["compactions"]:
         sessions, waiting = (
             text.percent(result["sessions_compacted_share"]),
             text.duration(result["seconds_waited"]),
         )
-        lines.append(
-            f"{result['compactions']:,} compactions in {sessions} of sessions, and {waiting} of waiting."
-        )
+        compactions = text.counted(result["compactions"], "compaction")
+        lines.append(text.paragraph(f"{compactions} in {sessions} of sessions, and {waiting} of waiting."))
     others = {
-        "restarts": "fresh starts",
-        "keep_alive_calls": "keep-alive calls",
-        "tokens_lost": "tokens of context given up",
+        "restarts": text.counted(counts["restarts"], "fresh start"),
+        "keep_alive_calls": text.counted(counts["keep_alive_calls"], "keep-alive call"),
+        "tokens_lost": f"{text.counted(counts['tokens_lost'], 'token')} of context given up",
     }
-    if facts := [f"{counts[key]:,} {name}" for key, name in others.items() if counts[key]]:
+    if facts := [fact for key, fact in others.items() if counts[key]]:
         lines.append(text.paragraph(", ".join(facts) + "."))
     return "\n".join(lines)
 
@@ -88,7 +87,7 @@ def _curve(
     ]
     if allowed := [row for row in rows if not row["note"]]:
         min(allowed, key=lambda row: row[key])["note"] = "least"
-    curve = Column("bar", "", lambda share: text.bar(share, 20), color=text.ACCENT)
+    curve = Column("bar", "", lambda share: text.bar(share, 20), spare=3, color=text.ACCENT)
     return table(
         [
             Column(name, name.replace("_", "-"), str),
@@ -114,12 +113,13 @@ def draw_estimate(result: dict[str, Any], in_dollars: bool) -> str:
         f"{result['output_tokens']:,} output tokens {show(result['output_cost'])}.",
         f"With nothing removed, {result['linear_tokens']:,} input tokens grow with the steps, and "
         f"{result['quadratic_tokens']:,} with their square.",
-        f"A cache write is repaid by {hits} hit{'s' * (hits != 1)}."
+        f"A cache write is repaid by {text.counted(hits, 'hit')}."
         if hits
         else "The cache has no discount here.",
     ]
     modes = [{"cache": mode, "cost": cost} for mode, cost in result["cost_by_cache"].items()]
-    title = f"{show(result['cost'])} for {result['calls']:,} calls with {Policy.of(result['policy']).flags()}"
+    calls = text.counted(result["calls"], "call")
+    title = f"{show(result['cost'])} for {calls} with {Policy.of(result['policy']).flags()}"
     parts = [
         "\n".join([text.paragraph(title, bold=True, fg=text.ACCENT), *map(text.paragraph, facts)]),
         _curve(result.get("sweep", modes), "cost", show),

@@ -4,7 +4,7 @@ from typing import Final
 
 from turnmeter.analysis.report import Report
 from turnmeter.views import text
-from turnmeter.views.table import Column, table
+from turnmeter.views.table import Column, table, time_column
 
 _TOKENS: Final = (
     Column("input", "in", text.count, spare=3),
@@ -26,17 +26,17 @@ _FIGURES: Final = (
 )
 _LEADING: Final = {
     "call": (
-        Column("time", "time", text.minute),
+        time_column(),
         Column("model", "model"),
         Column("purpose", "purpose", spare=5),
     ),
     "session": (
-        Column("session", "session", lambda session: session[:13].ljust(13)),
-        Column("started", "started", lambda stamp: stamp[:10], spare=1),
+        Column("session", "session", lambda session: session[:13], left=True),
+        Column("started", "started", lambda stamp: stamp[:10], spare=1, left=True),
         Column("project", "project"),
     ),
     "limit-window": (
-        Column("limit-window", "window", lambda name: name.ljust(28)),
+        Column("limit-window", "window", str, left=True),
         Column("used_percent", "quota", lambda used: f"{used:.0f}%"),
     ),
 }

@@ -11,12 +11,12 @@ _PER_STEP: Final = (
     Column("images", "images", text.whole, spare=2),
     Column("tokens_per_image", "each", text.count, spare=3),
     Column("visual_tokens_per_step", "a step", text.count),
-    Column("image_cache_hit_rate", "hits", text.percent),
+    Column("image_cache_hit_rate", "hit", text.percent),
     Column("image_share_of_input", "share", text.percent),
     Column("cost_usd", "cost", text.money, spare=1),
 )
 _PER_TASK: Final = (
-    Column("attempts", "tries", text.whole),
+    Column("attempts", "attempts", text.whole),
     Column("completed_tasks", "done", text.whole, spare=1),
     Column("steps_per_task", "steps", text.whole),
     Column("image_reads_per_completed_task", "reads", text.count),
@@ -25,7 +25,7 @@ _PER_TASK: Final = (
 )
 _LEGEND: Final = (
     "frame: the commonest size. each: an image's tokens. a step: image tokens in a call, resent ones "
-    "included. hits: those read from the cache. share: of all input. reads: images sent for each completed "
+    "included. hit: those read from the cache. share: of all input. reads: images sent for each completed "
     "task. P50, P95: a task's image tokens."
 )
 

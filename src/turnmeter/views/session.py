@@ -6,7 +6,7 @@ from typing import Any, Final
 from turnmeter.analysis.session import IDLE_SECONDS
 from turnmeter.views import text
 from turnmeter.views.profile import heaviest_table, share_table
-from turnmeter.views.table import Column, Row, table
+from turnmeter.views.table import Column, Row, table, time_column
 
 _HEIGHT: Final = 10
 _AXIS: Final = 6
@@ -52,7 +52,7 @@ def _chart(calls: Sequence[Row]) -> Iterator[str]:
         yield f"{text.style(f'{label:>4} ┤', dim=True)}{cells}".rstrip()
     yield (" " * _AXIS + "".join(_mark(group).ljust(thickness) for group in groups)).rstrip()
     times = " to ".join(text.minute(call["time"]) for call in (calls[0], calls[-1]) if call["time"])
-    scale = f"{len(calls):,} calls" + (f", {run} a column" if run > 1 else "")
+    scale = text.counted(len(calls), "call") + (f", {run} a column" if run > 1 else "")
     yield text.notes([f"Context of {scale}. {times}", _LEGEND])
 
 
@@ -86,7 +86,7 @@ def _events(calls: Sequence[Row]) -> str:
         :_EVENTS_SHOWN
     ]
     columns = (
-        Column("time", "time", text.minute),
+        time_column(),
         Column("event", "after"),
         Column("context", "context", text.count),
         Column("written", "not cached", text.count),
@@ -110,7 +110,7 @@ def _subagents(threads: Sequence[Row]) -> str:
         if (calls := thread["calls"])
     ]
     columns = (
-        Column("time", "started", text.minute),
+        time_column("started"),
         Column("subagent", "subagent"),
         Column("calls", "calls", text.whole),
         Column("peak", "peak", text.count),

@@ -23,7 +23,7 @@ def draw_sources(inventory: dict[str, Any]) -> str:
     for row in found:
         folders = [f"  {text.shorten(text.safe(x), text.screen_width() - 2)}" for x in row["found_in"]]
         if len(folders) > _FOLDERS_SHOWN:
-            folders[_FOLDERS_SHOWN:] = [f"  and {len(folders) - _FOLDERS_SHOWN:,} more folders"]
+            folders[_FOLDERS_SHOWN:] = [f"  and {text.counted(len(folders) - _FOLDERS_SHOWN, 'more folder')}"]
         blind = text.paragraph(f"Does not show {row['cannot_show']}.", "  ", dim=True)
         parts.append("\n".join([text.heading(row["source"]), *folders, blind]))
     if absent := [place for row in inventory["rows"] if not row["files"] for place in row["looked_in"]]:
@@ -32,7 +32,9 @@ def draw_sources(inventory: dict[str, Any]) -> str:
         skipped = (text.safe(Problem(**problem)) for problem in inventory["problems"])
         parts.append("\n".join([text.heading("Skipped"), *skipped]))
     if inventory["unknown_files"]:
-        parts.append(text.notes([f"{inventory['unknown_files']:,} other files are in no known format."]))
+        parts.append(
+            text.notes([f"In no known format: {text.counted(inventory['unknown_files'], 'other file')}."])
+        )
     return "\n\n".join(filter(None, parts))
 
 

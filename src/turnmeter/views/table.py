@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Final, NamedTuple, TypeAlias
 
-from turnmeter.views.text import BLANK, safe, screen_width, shorten, style, width_of
+from turnmeter.views.text import BLANK, minute, safe, screen_width, shorten, style, width_of
 
 Row: TypeAlias = Mapping[str, Any]
 
@@ -18,6 +18,16 @@ class Column(NamedTuple):
     show: Callable[[Any], str] | None = None  # None for names, which stand left and may be shortened
     spare: int = 0  # when the terminal is narrow, the column with the highest number goes first
     color: str | None = None
+    left: bool = False  # stands left as a name does, but is never shortened
+
+
+def time_column(title: str = "time") -> Column:
+    return Column("time", title, minute, left=True)
+
+
+def session_column(title: str = "session", spare: int = 0) -> Column:
+    """As much of the id as `--session` usually needs."""
+    return Column("session", title, lambda session: session[:8], spare, left=True)
 
 
 def table(columns: Sequence[Column], rows: Sequence[Row], total: Row | None = None) -> str:
@@ -70,7 +80,7 @@ def _pad(column: Column, text: str, width: int, is_body: bool) -> str:
     text = shorten(text, width)
     padding = " " * (width - width_of(text))
     text = style(text, fg=column.color) if column.color and is_body else text
-    return padding + text if column.show else text + padding
+    return padding + text if column.show and not column.left else text + padding
 
 
 def as_text(value: Any) -> Any:

@@ -21,7 +21,7 @@ _COSTS: Final = (
     Column("cost_usd", "cost", str),
 )
 _COUNTS: Final = (
-    Column("attempts", "tries", text.whole),
+    Column("attempts", "attempts", text.whole),
     Column("successes", "ok", text.whole),
     Column("unknown", "unknown", lambda count: text.whole(count) if count else ""),
     Column("success_rate", "rate", text.percent, spare=3),
@@ -82,7 +82,10 @@ def _summary(total: Row) -> str:
             f"{text.percent(total['wasted_share'])}: {cost('failed_usd')} on failed attempts,"
             f" {cost('retries_usd')} on retried calls"
         )
-    lines["Tool fees"] = text.money(total["tool_fees_usd"]) + "+" * bool(total["calls_with_unpriced_fees"])
+    if total["tool_fees_usd"] or total["calls_with_unpriced_fees"]:
+        lines["Tool fees"] = text.money(total["tool_fees_usd"]) + "+" * bool(
+            total["calls_with_unpriced_fees"]
+        )
     if (recorded := total["recorded_cost_usd"]) is not None:
         lines["As the runs recorded"] = f"${recorded:,.4f}"
         if total["successes"]:

@@ -59,9 +59,11 @@ def width_of(text: str) -> int:
 
 
 def shorten(text: str, width: int) -> str:
-    """Keeps the end of a path, and the start of anything else."""
+    """Keeps the indentation, and then the end of a path or the start of anything else."""
     if width_of(text) <= width:
         return text
+    if text.startswith("  ") and width > 4:
+        return f"  {shorten(text[2:], width - 2)}"
     is_path = "/" in text or "\\" in text
     text = text[-width:] if is_path else text[:width]
     while text and width_of(text) >= width:
@@ -88,11 +90,18 @@ def whole(number: float) -> str:
     return f"{number:,.0f}"
 
 
+def counted(number: int, noun: str) -> str:
+    """1 call, 1,200 calls, 2 misses."""
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
 def percent(share: float) -> str:
     return "<1%" if 0 < share < 0.005 else "99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
 def duration(seconds: float) -> str:
+    if 0 < seconds < 0.1:
+        return f"{seconds * 1000:.0f}ms"
     for limit, size, unit in ((90, 1, "s"), (5400, 60, "m"), (172800, 3600, "h")):
         if seconds < limit:
             return f"{seconds:.1f}s" if 0 < seconds < 10 else f"{seconds / size:.0f}{unit}"
