@@ -64,7 +64,7 @@ def command(output: Output, policy: Policy, sweep: Sweep | None, model: str, **g
     """The cost of an agent that is not built yet.
 
     \b
-      turnmeter estimate --steps 300 --prefix 20k --growth 3k --model claude-opus-5
+      turnmeter estimate --steps 90 --prefix 20k --growth 3k --model claude-opus-5
       turnmeter estimate --steps 6 --prefix 10k --growth 1k --output 500 \\
           --input-price 1 --output-price 5 --cache prefix
     """
