@@ -7,8 +7,10 @@ import random
 import re
 
 import pytest
+from click.testing import CliRunner
 from transcripts import claude_log, codex_log, counts, growing, token_count
 
+from turnmeter.cli import turnmeter
 from turnmeter.ledger.packing import pack, unpack
 from turnmeter.sources.discovery import Found
 from turnmeter.sources.reading import read_file
@@ -97,12 +99,13 @@ def records_in(path, chance):
     text = path.read_text()
     if "\n{" not in text:
         return [json.loads(text)]
-    lines = [line for line in text.split("\n") if 0 < len(line) < 20_000]
+    lines = [line for line in text.split("\n") if line]
+    lines = [line for line in lines if len(line) < 20_000] or lines[:1]
     start = chance.randrange(2, max(3, len(lines) - 15))
     return list(map(json.loads, lines[:2] + lines[start : start + 15]))
 
 
-def fuzz(samples, turnmeter, tmp_path):
+def fuzz(samples, tmp_path):
     chance = random.Random(1)
     for sample in chance.choices(samples, k=EFFORT):
         records, path = records_in(sample, chance), tmp_path / sample.name
@@ -116,22 +119,24 @@ def fuzz(samples, turnmeter, tmp_path):
             for thread in reading.threads:
                 packed = pack(thread)
                 assert unpack(packed.head, packed.calls, packed.blocks).id == thread.id, change
-            if reading.threads and number % 4 == 0 and read_file(Found(str(path), 0, "")).source:
-                turnmeter(*chance.choice(COMMANDS).split(), path)
+            if reading.threads and number % 4 == 0:  # a command may refuse, but not crash
+                arguments = [*chance.choice(COMMANDS).split(), str(path)]
+                result = CliRunner().invoke(turnmeter, arguments, catch_exceptions=False)
+                assert result.exit_code < 2 and "scratch ledger" not in result.stderr, change
 
 
-def test_made_up_logs(turnmeter, tmp_path):
+def test_made_up_logs(tmp_path):
     first, limits = (
         counts(1000, 0, 10),
         {"primary": {"used_percent": 5, "window_minutes": 300, "resets_at": 2e9}},
     )
     events = [token_count(5, first, first, rate_limits=limits), token_count(9, first, counts(2000, 0, 20))]
     for sample in claude_log(tmp_path, "s", growing(4, growth=50)), codex_log(tmp_path, "t", events):
-        fuzz([sample], turnmeter, tmp_path)
+        fuzz([sample], tmp_path)
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_recorded_logs(name, request, turnmeter, tmp_path):
+def test_recorded_logs(name, request, tmp_path):
     corpus, pattern = SAMPLES[name]
     samples = sorted(path for path in request.getfixturevalue(corpus).glob(pattern) if path.is_file())
-    fuzz([path for path in samples if read_file(Found(str(path), 0, "")).source], turnmeter, tmp_path)
+    fuzz([path for path in samples if read_file(Found(str(path), 0, "")).threads], tmp_path)

@@ -3,8 +3,10 @@
 import gc
 import os
 import signal
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Final, TypeVar
 
 from turnmeter.errors import TurnmeterError
@@ -44,7 +46,8 @@ def in_parallel(function: Callable[[Job], T], jobs: Iterable[Job], worthwhile: b
     pending: deque[Future[T]] = deque()
     try:
         for job in jobs:
-            pending.append(pool.submit(function, job))
+            with _interrupts_held():
+                pending.append(pool.submit(function, job))
             if len(pending) > 4 * cores():
                 yield pending.popleft().result()
         while pending:
@@ -53,6 +56,19 @@ def in_parallel(function: Callable[[Job], T], jobs: Iterable[Job], worthwhile: b
         raise TurnmeterError("a worker process was killed, perhaps for lack of memory") from None
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A worker inherits this. Otherwise Ctrl-C gets a traceback from each one that is still starting."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _start_worker() -> None:
