@@ -110,7 +110,7 @@ def main():
     options = parser.parse_args()
     compileall.compile_dir(Path(turnmeter.__file__).parent, quiet=1)
     ccusage = [install_ccusage(), "daily", "--offline", "--json"]
-    kvleak = None if options.no_kvleak else [install_kvleak(), "tune"]
+    kvleak = None if options.no_kvleak else [install_kvleak(), "tune", "--since", "2000-01-01"]
     with tempfile.TemporaryDirectory() as scratch:
         bench, report = Bench(options.home, Path(scratch)), [*TURNMETER, "report", "--json"]
         jobs = {

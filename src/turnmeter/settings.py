@@ -2,9 +2,11 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Final, TypeAlias
+from typing import IO, Annotated, Any, Final, TypeAlias
 
 from msgspec import Meta, Struct, ValidationError, convert
 
@@ -78,11 +80,17 @@ def private_folder(*names: str) -> Path:
 
 
 def write_atomically(path: Path, content: bytes, mode: int = 0o600, durable: bool = True) -> None:
+    with replacing(path, mode, durable) as file:
+        file.write(content)
+
+
+@contextmanager
+def replacing(path: Path, mode: int, durable: bool = True) -> Iterator[IO[bytes]]:
     """Readers see the old content or the new, whenever the writer dies."""
     scratch = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         with open(scratch, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(content)
+            yield file
             if durable:  # a cache need not survive a power cut, and syncing can stall
                 file.flush()
                 os.fsync(file.fileno())

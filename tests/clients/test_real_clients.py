@@ -14,7 +14,7 @@ pytestmark = pytest.mark.integration
 
 
 def apply(agent, change):
-    options = options_for(agent, Traits(frozenset((300, 3600)), 10**6, (), ()))
+    options = options_for(agent, Traits(frozenset((300, 3600)), 10**6, (), False, ()))
     setting = next(option.setting for option in options if option.change == change)
     carry_out(plan(open_settings(agent), *setting, change))
 

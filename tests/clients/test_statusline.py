@@ -274,6 +274,8 @@ def test_quota_readings_are_shown_kept_and_counted_nowhere_else(home, line, turn
         assert row["limit-window"] == "claude 5h to 2026-07-14 11:00"
         assert (row["first_used_percent"], row["used_percent"], row["calls"]) == (20, 23.5, 2)
     assert [turnmeter.json(*listing) for listing in listings] == before
+    turnmeter("ledger", "forget", "--until", "2026-07-31", "--yes")
+    assert turnmeter.json("report", "--by", "limit-window")["rows"] == []
     assert "5h" not in line(
         path, 4000, rate_limits={"five_hour": {"used_percentage": 9, "resets_at": T0 + 3600}}
     )

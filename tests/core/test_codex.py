@@ -116,3 +116,16 @@ def test_limit_windows_show_only_what_the_vendor_said(turnmeter, home):
         "2026-07-14T12:30:00+00:00",
     )
     assert (rest["limit-window"], rest["calls"], "used_percent" in rest) == ("no reading", 1, False)
+
+
+def test_answers_without_counts_are_named_on_every_run(turnmeter, home):
+    turn = [
+        event("response_item", 1, type="message", role=role, content="Hi") for role in ("user", "assistant")
+    ]
+    path = codex_log(home, "t", turn)
+    assert turnmeter("report").stderr == ""
+    codex_log(home, "t", 2 * turn)
+    assert "rollout-t.jsonl: it holds answers but no token counts" in turnmeter("report").stderr
+    assert "Still skipped: 1 record;" in turnmeter("report").stderr
+    path.unlink()
+    assert turnmeter("report").stderr == ""

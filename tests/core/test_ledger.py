@@ -24,7 +24,7 @@ from transcripts import (
 )
 
 from turnmeter.analysis.selection import Selection
-from turnmeter.analysis.sightings import settle, standing
+from turnmeter.analysis.sightings import settle, standings
 from turnmeter.errors import TurnmeterError
 from turnmeter.ledger.store import Ledger, ledger_path, open_ledger
 from turnmeter.ledger.sync import sync
@@ -237,9 +237,8 @@ def test_a_recorded_attempt_is_not_charged_for_the_rest_of_a_resumed_session():
         calls = [Call(0, Setup(), 100, keys=(key,), seeks=(key,)) for key in keys]
         return Thread("t", "claude-code", "s", depth, attempt=attempt, calls=calls)
 
-    threads = sorted(
-        [thread(Depth.LOG, (1, 2)), thread(Depth.BODIES, (2,), Attempt("fix", "a"))], key=standing
-    )
+    seen = {1: thread(Depth.LOG, (1, 2)), 2: thread(Depth.BODIES, (2,), Attempt("fix", "a"))}
+    threads = [seen[number] for number in sorted(seen, key=standings(seen).get)]
     settle(threads, {2})
     billed = {
         x.attempt and x.attempt.task: [call.keys for call in x.calls if not call.flags] for x in threads

@@ -10,6 +10,7 @@ import pytest
 from transcripts import claude_log, growing
 
 from turnmeter.ledger.pool import cores
+from turnmeter.ledger.store import open_ledger
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 # Workers start as on macOS and Windows, however small the job.
@@ -45,6 +46,14 @@ def test_ctrl_c_in_a_sync_is_quiet_and_loses_nothing(turnmeter):
     done = run(SPAWNING + interrupt, "report", start_new_session=True)
     assert (done.returncode, done.stderr.strip()) == (1, "Aborted!")
     assert turnmeter.json("report")["total"]["calls"] == 12
+
+
+@posix_only
+def test_ctrl_c_ends_the_wait_for_another_sync():
+    interrupt = "signal.signal(signal.SIGALRM, signal.default_int_handler); signal.alarm(1)"
+    with open_ledger() as ledger, ledger.transaction():
+        done = run(f"import signal\nfrom turnmeter.cli import main\n{interrupt}", "report", timeout=60)
+    assert (done.returncode, done.stderr.strip()) == (1, "Aborted!")
 
 
 @posix_only

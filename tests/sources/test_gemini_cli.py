@@ -86,3 +86,14 @@ def test_a_chat_in_both_forms_counts_once_and_is_found_unasked(home, turnmeter):
     sub = write(chats / "s1/s2.jsonl", [HEADER | {"sessionId": "s2", "kind": "subagent"}, answer("c", 50)])
     assert turnmeter.tokens() == (250, 0, 0, 30)
     assert [(thread.session, thread.parent) for thread in read(sub)] == [("s1", "s1")]
+
+
+@pytest.mark.parametrize("tokens", [None, {}])
+def test_an_answer_has_an_unknown_cost_until_its_usage_comes(turnmeter, home, tokens):
+    path, lines = home / ".gemini/tmp/ab12/chats/chat.jsonl", [HEADER, answer("a", 100) | {"tokens": tokens}]
+    for expected in (1, 1, 0), (1, 0, 100):
+        write(path, lines)
+        total = turnmeter.json("report")["total"]
+        assert (total["calls"], total["calls_without_usage"], total["input"]) == expected
+        assert (total["cost_usd"] is None) == (total["input"] == 0)
+        lines.append(answer("a", 100))

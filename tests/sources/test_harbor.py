@@ -94,3 +94,12 @@ def test_mini_swe_agents_own_trajectory_in_the_trial_counts_once(tmp_path, turnm
     }
     own = write(tmp_path / "agent/mini-swe-agent.trajectory.json", run)
     assert turnmeter.tokens(own) == turnmeter.tokens(tmp_path) == (400, 0, 600, 50)
+
+
+@pytest.mark.parametrize(
+    ("lost", "flag"), [("prompt_tokens", Flag.NO_USAGE), ("completion_tokens", Flag.OUTPUT_AT_LEAST)]
+)
+def test_a_count_that_is_not_a_number_is_unknown(tmp_path, lost, flag):
+    metrics = {"prompt_tokens": 1000, "completion_tokens": 50, lost: float("nan")}
+    [thread] = read(trial(tmp_path, step(1), step(2, metrics=metrics)))
+    assert [call.flags for call in thread.calls] == [0, flag]

@@ -133,3 +133,9 @@ def test_an_export_as_powershell_saves_it_with_half_an_emoji(tmp_path, encoding)
     path = export(tmp_path / "s.json", answer(1, tokens(100), {"type": "text", "text": "cut \ud83d"}))
     path.write_text(path.read_text(), encoding, newline="\r\n")
     assert counts(read(path)[0]) == [(100, 30, 20, 15)]
+
+
+def test_a_finished_step_without_counts_has_an_unknown_cost(tmp_path, turnmeter):
+    running, finished = answer(1, {}), answer(2, {}, {"type": "step-finish", "tokens": {}})
+    total = turnmeter.json("report", export(tmp_path / "session.json", running, finished))["total"]
+    assert (total["calls"], total["calls_without_usage"], total["cost_usd"]) == (1, 1, None)

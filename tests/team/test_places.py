@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from team_helpers import JULY, collector_batch, write_session
+from transcripts import START, codex_log, counts, token_count
 
 FIRST_FORMAT = Path(__file__).parents[1] / "fixtures" / "pushed-v1"
 
@@ -175,3 +176,14 @@ def test_the_first_format_still_opens(turnmeter):
     ]
     assert "Read" in {row["tool"] for row in turnmeter.json("profile", FIRST_FORMAT, "--by", "tool")["rows"]}
     assert turnmeter.json("tasks", FIRST_FORMAT)["total"]["successes"] == 1
+
+
+def test_each_user_has_their_own_limit_windows(turnmeter, push, place, tmp_path):
+    for user, used in ("ann", 3), ("bob", 80):
+        limits = {
+            "primary": {"used_percent": used, "window_minutes": 300, "resets_at": START.timestamp() + 900}
+        }
+        codex_log(tmp_path / user, user, [token_count(5, counts(1000), counts(1000), rate_limits=limits)])
+        push(tmp_path / user, "--user", user)
+    rows = turnmeter.json("report", place, "--by", "limit-window")["rows"]
+    assert [(x["user"], x["used_percent"], x["calls"]) for x in rows] == [("ann", 3, 1), ("bob", 80, 1)]

@@ -1,14 +1,20 @@
 """The ledger as one row a call, with the rates that priced it. The sheet reader reads these rows back."""
 
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from typing import Any, Final
+from functools import partial
+from itertools import chain
+from typing import Any, Final, TypeAlias
 
 from turnmeter.analysis.books import Books
 from turnmeter.analysis.marks import by_attempt
 from turnmeter.analysis.report import date_of
 from turnmeter.analysis.selection import Scope
+from turnmeter.analysis.spool import Spool
 from turnmeter.model import Attempt, Call, Flag, Thread, dollars
 from turnmeter.rules.rates import COUNTS, Rates
+
+_Placed: TypeAlias = tuple[float, tuple[int, ...], dict[str, Any]]  # its thread's start, its keys, its cells
 
 # Unlike a report's cache_write, short_write leaves out the long ones: each count has one rate.
 COUNT_COLUMNS: Final = ("input", "short_write", "long_write", "cache_read", "output")
@@ -34,24 +40,31 @@ COLUMNS: Final[dict[str, type]] = {
 _NO_ATTEMPT: Final = Attempt("", "")
 
 
-def call_rows(books: Books, scope: Scope) -> list[dict[str, Any]]:
+def call_rows(books: Books, scope: Scope) -> Spool:
     """Threads in order of time. Every row has `COLUMNS`, then one `tag:name` for each tag in use."""
+    rows = Spool(_keyed(chain.from_iterable(books.map(partial(_rows_of, scope), scope.selection, False))))
+    rows.names = [*COLUMNS, *sorted(set(rows.names) - set(COLUMNS))]
+    return rows
+
+
+def _keyed(rows: Iterable[_Placed]) -> Iterator[tuple[float, dict[str, Any]]]:
+    """Two billed calls with one key would be taken for one when they are read back."""
+    used: set[int] = set()
+    for started, keys, row in rows:
+        key = next((key for key in keys if key not in used), 0)
+        used.add(key)
+        row["call_key"] = f"k{key:016x}" if key else ""
+        yield started, row
+
+
+def _rows_of(scope: Scope, threads: Iterable[Thread]) -> list[_Placed]:
     rows = []
-    keys: set[int] = set()
-    threads = [part for thread in books.threads(scope.selection, blocks=False) for part in by_attempt(thread)]
-    threads.sort(key=lambda thread: thread.started or 0)
-    tags = sorted({tag for thread in threads if thread.attempt for tag in thread.attempt.tags})
-    for thread in threads:
-        given = (thread.attempt or _NO_ATTEMPT).tags
-        tagged = {f"tag:{tag}": given.get(tag, "") for tag in tags}
+    for thread in chain.from_iterable(map(by_attempt, threads)):
+        tags = {f"tag:{tag}": value for tag, value in (thread.attempt or _NO_ATTEMPT).tags.items()}
         for step, call in enumerate(thread.calls, 1):
             if scope.selection.bills(call):
-                # Two billed calls with one key would be taken for one when they are read back.
-                key = next((key for key in call.keys if key not in keys), 0)
-                keys.add(key)
-                named = {"step": step, "call_key": f"k{key:016x}" if key else ""}
-                row = named | _figures(call, scope.prices.of(call)) | _circumstances(thread, call, scope)
-                rows.append({name: row[name] for name in COLUMNS} | tagged)
+                row = _figures(call, scope.prices.of(call)) | _circumstances(thread, call, scope)
+                rows.append((thread.started or 0, call.keys, row | tags | {"step": step}))
     return rows
 
 

@@ -2,8 +2,8 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any, Final
+from collections.abc import Iterable, Iterator
+from typing import Any, Final, NamedTuple, TypeAlias
 
 from msgspec import Struct, field
 
@@ -11,37 +11,44 @@ from turnmeter.analysis.books import Books
 from turnmeter.analysis.report import GrandTotal, Report, priced_calls
 from turnmeter.analysis.selection import Scope, Selection
 from turnmeter.analysis.totals import Totals
-from turnmeter.model import Call, Flag, Quota, Thread
+from turnmeter.model import Call, Quota, Thread
+
+_Reading: TypeAlias = tuple[float, float]  # when, and the percentage used
 
 _JITTER_SECONDS: Final = 600  # readings of one window disagree a little about when it resets
 
 
+class _Limit(NamedTuple):
+    user: str
+    agent: str
+    name: str
+    minutes: int
+
+
 class _Window(Struct):
     resets_at: float
-    readings: list[tuple[float, float]] = []  # when, and the percentage used
+    first: _Reading
+    last: _Reading
     totals: Totals = field(default_factory=Totals)
+
+    def add(self, first: _Reading, last: _Reading) -> None:
+        self.first, self.last = min(self.first, first), max(self.last, last)
 
 
 def report_limit_windows(books: Books, scope: Scope) -> Report:
-    calls = list(priced_calls(books, scope))
-    readings: defaultdict[tuple[str, str, int], list[tuple[float, float, float]]] = defaultdict(list)
-    for thread, call in [*(entry[:2] for entry in calls), *_lone_readings(books, scope)]:
-        for quota in call.quotas:
-            if quota.resets_at and call.time:
-                readings[thread.agent, quota.name, quota.minutes].append(
-                    (quota.resets_at, call.time, quota.used_percent)
-                )
-    limits = {limit: _windows_of(seen) for limit, seen in readings.items()}
+    limits = _limits_in(books, scope)
+    of_account = defaultdict(list)
+    for limit, windows in limits.items():
+        of_account[limit.user, limit.agent].append((limit, windows))
     total, outside = GrandTotal(), Totals()
-    for thread, call, tally, rates in calls:
+    for thread, call, tally, rates in priced_calls(books, scope):
         total.add(tally, rates)
-        windows = [
-            window
-            for (agent, name, minutes), windows in limits.items()
-            if agent == thread.agent
-            and (window := _window_of(windows, name, minutes, call.time, call.quotas))
+        covering = [
+            window.totals
+            for limit, windows in of_account[thread.user, thread.agent]
+            if (window := _window_of(windows, limit.name, limit.minutes, call.time, call.quotas))
         ]
-        for totals in [window.totals for window in windows] or [outside]:
+        for totals in covering or [outside]:
             totals.add(tally, rates)
     rows = [_row(limit, window, scope) for limit in sorted(limits) for window in limits[limit]]
     if outside.calls:
@@ -52,20 +59,33 @@ def report_limit_windows(books: Books, scope: Scope) -> Report:
     return Report(rows, total.totals.figures(), [*total.notes(), overlap])
 
 
-def _lone_readings(books: Books, scope: Scope) -> Iterator[tuple[Thread, Call]]:
-    """Those that came with no call. They are the account's, whatever project or model is selected."""
+def _limits_in(books: Books, scope: Scope) -> dict[_Limit, list[_Window]]:
+    by_reset: defaultdict[_Limit, dict[float, _Window]] = defaultdict(dict)
+    for thread, call in _calls_and_readings(books, scope):
+        for quota in call.quotas:
+            if quota.resets_at and call.time:
+                reading = call.time, quota.used_percent
+                seen = by_reset[_Limit(thread.user, thread.agent, quota.name, quota.minutes)]
+                window = seen.setdefault(quota.resets_at, _Window(quota.resets_at, reading, reading))
+                window.add(reading, reading)
+    return {limit: _joined(seen[time] for time in sorted(seen)) for limit, seen in by_reset.items()}
+
+
+def _calls_and_readings(books: Books, scope: Scope) -> Iterator[tuple[Thread, Call]]:
+    """A reading that came with no call is the account's, whatever project or model is selected."""
     chosen = scope.selection
-    selection = Selection(chosen.since, chosen.until, agents=chosen.agents, readings=True)
-    for thread in books.threads(selection, blocks=False):
-        yield from ((thread, x) for x in thread.calls if x.flags & Flag.READING and selection.bills(x))
+    for selection in chosen, Selection(chosen.since, chosen.until, agents=chosen.agents, readings=True):
+        for thread in books.threads(selection, blocks=False):
+            yield from ((thread, call) for call in thread.calls if call.quotas and selection.bills(call))
 
 
-def _windows_of(readings: list[tuple[float, float, float]]) -> list[_Window]:
+def _joined(in_order: Iterable[_Window]) -> list[_Window]:
     windows: list[_Window] = []
-    for resets_at, time, used in sorted(readings):
-        if not windows or resets_at - windows[-1].resets_at > _JITTER_SECONDS:
-            windows.append(_Window(resets_at))
-        windows[-1].readings.append((time, used))
+    for window in in_order:
+        if windows and window.resets_at - windows[-1].resets_at <= _JITTER_SECONDS:
+            windows[-1].add(window.first, window.last)
+        else:
+            windows.append(window)
     return windows
 
 
@@ -84,15 +104,16 @@ def _window_of(
     )
 
 
-def _row(limit: tuple[str, str, int], window: _Window, scope: Scope) -> dict[str, Any]:
-    agent, name, minutes = limit
+def _row(limit: _Limit, window: _Window, scope: Scope) -> dict[str, Any]:
+    user, agent, name, minutes = limit
     length = f"{minutes / 1440:.0f}d" if minutes > 1440 else f"{minutes / 60:.0f}h"
     return {
         "limit-window": f"{name} {length} to {scope.selection.local(window.resets_at):%Y-%m-%d %H:%M}",
         "agent": agent,
+        "user": user or None,
         "window_minutes": minutes,
         "resets_at": scope.selection.stamp(window.resets_at),
-        "first_used_percent": min(window.readings)[1],
-        "used_percent": max(window.readings)[1],
+        "first_used_percent": window.first[1],
+        "used_percent": window.last[1],
         **window.totals.figures(),
     }

@@ -9,7 +9,7 @@ from turnmeter.analysis.books import Books, Grain
 from turnmeter.analysis.selection import Scope, Selection
 from turnmeter.analysis.tallies import Tally, merged, tallies_of
 from turnmeter.analysis.totals import Totals
-from turnmeter.model import Call, Flag, Thread, dollars
+from turnmeter.model import Call, Thread
 from turnmeter.rules.rates import Rates
 
 _Key: TypeAlias = tuple[str, ...]
@@ -160,30 +160,3 @@ def _period_namer(label: Callable[[date], str], selection: Selection) -> Callabl
 
 def date_of(time: float, selection: Selection) -> date:
     return selection.local(time).date() if selection.zone else date.fromtimestamp(time)
-
-
-def report_calls(books: Books, scope: Scope) -> Report:
-    rows: list[tuple[float, int, dict[str, Any]]] = []
-    total = GrandTotal()
-    for thread, call, tally, rates in priced_calls(books, scope):
-        totals = Totals()
-        totals.add(tally, rates)
-        total.add(tally, rates)
-        row = {
-            "call": call.id or call.request_id or f"{thread.id}:{(call.seeks or (0,))[0]:x}",
-            "time": scope.selection.stamp(call.time),
-            "agent": thread.agent,
-            "session": thread.session,
-            "thread": thread.id,
-            "model": call.setup.model or UNKNOWN,
-            **totals.figures(),
-            "purpose": call.purpose,
-            "error": call.error,
-            "retry_group": call.retry_group,
-            "sent_twice": bool(call.flags & Flag.SENT_TWICE),
-            "recorded_cost_usd": None if call.recorded_cost is None else dollars(call.recorded_cost),
-        }
-        if call.flags & Flag.NO_USAGE and not totals.cost:
-            row["cost_usd"] = None
-        rows.append((call.time or float("inf"), len(rows), row))
-    return Report([row for *_, row in sorted(rows)], total.totals.figures(), total.notes())

@@ -1,6 +1,7 @@
 """One call, many sightings: decides which thread is billed for a call that several show."""
 
-from collections.abc import Set
+from collections import defaultdict
+from collections.abc import Mapping
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -9,20 +10,24 @@ from msgspec.structs import replace
 from turnmeter.model import Call, Depth, Flag, Thread
 
 
-def standing(thread: Thread) -> tuple[object, ...]:
-    """Sorts the better sighting first. It depends only on the thread, so the order of reading is moot."""
-    # Where a copy kept the first line's time too, the original is likelier to have ended first.
-    ended = thread.calls[-1].time if thread.calls else None
-    # A recorded attempt may be only part of a logged session, so it keeps its own calls.
-    is_recorded_attempt = thread.depth is Depth.BODIES and thread.attempt is not None
-    return (
-        not is_recorded_attempt,
-        -thread.depth,
-        thread.started or float("inf"),
-        bool(thread.parent),
-        ended or 0,
-        thread.id,
-    )
+def standings(threads: Mapping[int, Thread]) -> dict[int, tuple[object, ...]]:
+    """Keys that sort the better sighting first. The order of reading plays no part in them."""
+    ends: defaultdict[str, float] = defaultdict(float)  # a thread that grew shares its earlier self's place
+    for thread in threads.values():
+        ends[thread.id] = max(ends[thread.id], (thread.calls[-1].time or 0) if thread.calls else 0)
+    return {
+        number: (
+            # A recorded attempt may be only part of a logged session, so it keeps its own calls.
+            not (thread.depth is Depth.BODIES and thread.attempt),
+            -thread.depth,
+            thread.started or float("inf"),
+            bool(thread.parent),
+            ends[thread.id],  # where a copy kept the first line's time too, the original likely ended first
+            thread.id,
+            -len(thread.calls),
+        )
+        for number, thread in threads.items()
+    }
 
 
 def keys_of(thread: Thread) -> set[int]:
@@ -32,7 +37,7 @@ def keys_of(thread: Thread) -> set[int]:
     return keys
 
 
-def settle(threads: list[Thread], keys: Set[int]) -> set[int]:
+def settle(threads: list[Thread], keys: set[int]) -> set[int]:
     """Decides afresh which of the calls with these keys are copies. Returns the indexes of changed threads.
 
     The threads are all that have any of the keys, sorted by standing.
@@ -40,21 +45,24 @@ def settle(threads: list[Thread], keys: Set[int]) -> set[int]:
     owners: dict[int, tuple[int, Call]] = {}
     changed: set[int] = set()
     for index, thread in enumerate(threads):
-        offered = {}
+        offered = []  # only to later threads: within one, equal keys are different calls
         for call in thread.calls:
             if keys.isdisjoint(call.keys) and keys.isdisjoint(call.seeks):
                 continue
-            found = next(filter(None, map(owners.get, call.seeks)), None)
+            found = None
+            for key in call.seeks:
+                found = found or owners.get(key)
             # Only where every key it seeks is in question can a call be found to be no copy after all.
-            if bool(found) != bool(call.flags & Flag.COPY) and (found or keys >= set(call.seeks)):
+            if bool(found) != bool(call.flags & Flag.COPY) and (found or keys.issuperset(call.seeks)):
                 call.flags ^= Flag.COPY
                 changed.add(index)
             if found and _merge(threads[found[0]], found[1], thread, call):
                 changed.add(found[0])
             if found or not call.flags & Flag.COPY:
-                offered.update(dict.fromkeys(call.keys, found or (index, call)))
-        for key in offered.keys() - owners.keys():
-            owners[key] = offered[key]
+                offered.append((call.keys, found or (index, call)))
+        for own_keys, owner in reversed(offered):
+            for key in own_keys:
+                owners.setdefault(key, owner)
     return changed
 
 

@@ -63,9 +63,9 @@ class Totals(Struct):
         return self.cache_read / known if known else None
 
     def figures(self) -> dict[str, Any]:
-        """A cost is null when none of the tokens has a price."""
+        """A cost is null when no token has a price, or none is known."""
         tokens = self.input + self.cache_write + self.cache_read + self.output
-        is_priced = bool(self.cost) or not tokens or self.unpriced_tokens < tokens
+        is_priced = bool(self.cost) or (self.unpriced_tokens < tokens if tokens else not self.no_usage)
         fits_window = 0 < self.peak <= self.peak_window
         return {
             "calls": self.calls,

@@ -14,7 +14,7 @@ from turnmeter.analysis.sides import runs_named
 from turnmeter.analysis.tasks import grouped
 from turnmeter.cli.amounts import SHARE
 from turnmeter.cli.inputs import Inputs
-from turnmeter.cli.options import filter_options
+from turnmeter.cli.options import filter_options, spark_option
 from turnmeter.cli.output import Output, output_options
 from turnmeter.errors import TurnmeterError
 from turnmeter.views.compare import MAX_SIDES, draw_comparison
@@ -27,6 +27,7 @@ from turnmeter.views.compare import MAX_SIDES, draw_comparison
     "--from", "sources", multiple=True, type=click.Path(), help="Where tags and periods are looked up."
 )
 @click.option("--demo", is_flag=True, help="Look them up in made-up sessions.")
+@spark_option
 @click.option("--min-success", type=SHARE, default="0", help="Choose among sides that reach this rate: 80%.")
 @click.option("--all-tasks", is_flag=True, help="Keep the tasks that only some sides hold.")
 @click.option(
@@ -39,6 +40,7 @@ def command(
     by: str | None,
     sources: tuple[str, ...],
     demo: bool,
+    spark: str | None,
     scope: Scope,
     output: Output,
     **options: Any,
@@ -57,7 +59,7 @@ def command(
         raise click.UsageError(f"Name 2 to {MAX_SIDES} different sides, or give --by.")
     if demo and (sources or (by and names)):
         raise click.UsageError("Choose one of --demo and paths.")
-    shared = Inputs(sources + names if by else sources, demo, scope.prices.settings.logs)
+    shared = Inputs(sources + names if by else sources, demo, scope.prices.settings.logs, spark)
     with ExitStack() as stack:
         finder = _Finder(stack, scope, shared)
         sides = finder.split(by) if by else list(finder.named(names))
@@ -85,7 +87,7 @@ class _Finder:
     def named(self, names: tuple[str, ...]) -> Iterator[Side]:
         for name in names:
             is_path = os.path.exists(name) or ("=" not in name and ("/" in name or os.sep in name))
-            books, runs = self.read(Inputs((name,)) if is_path else self.shared)
+            books, runs = self.read(Inputs((name,), spark=self.shared.spark) if is_path else self.shared)
             selection = self.scope.selection
             found = select(runs, selection) if is_path else runs_named(name, runs, selection)
             yield Side(name, self._chosen(name, found), books)
@@ -107,13 +109,11 @@ class _Finder:
 
 def _flat(side: dict[str, Any]) -> dict[str, Any]:
     """A CSV cell holds one number, so an interval takes two."""
-    row = {}
+    row: dict[str, Any] = {}
     for name, value in side.items():
         if "interval" in name:
-            row[name.replace("interval", "low")], row[name.replace("interval", "high")] = value or (
-                None,
-                None,
-            )
+            low, high = value or (None, None)
+            row |= {name.replace("interval", "low"): low, name.replace("interval", "high"): high}
         else:
             row[name] = value
     return row

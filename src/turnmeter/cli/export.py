@@ -1,6 +1,6 @@
-from collections.abc import Sequence
+import sys
 from datetime import datetime
-from io import BytesIO
+from io import TextIOWrapper
 from pathlib import Path
 from typing import IO
 
@@ -9,37 +9,41 @@ import click
 from turnmeter.analysis.export import COLUMNS, call_rows
 from turnmeter.analysis.report import grand_total
 from turnmeter.analysis.selection import Scope
+from turnmeter.analysis.spool import Spool
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options import input_options
 from turnmeter.cli.output import notice
-from turnmeter.cli.sharing import FILE, anonymize_option, anonymized, spare_inputs, write_file
+from turnmeter.cli.sharing import FILE, anonymize_option, anonymized, created, spare_inputs
 from turnmeter.errors import TurnmeterError
-from turnmeter.views.table import Row, as_csv
+from turnmeter.ledger.pool import batched
+from turnmeter.views.table import write_csv
+
+_ROWS_A_GROUP = 50_000
 
 
-def _write_csv(rows: Sequence[Row], file: IO[bytes]) -> None:
-    file.write(_csv_text(rows).encode("utf-8-sig"))  # without the mark, Excel garbles accents
+def _write_csv(rows: Spool, file: IO[bytes]) -> None:
+    text = TextIOWrapper(file, "utf-8-sig", newline="")  # without the mark, Excel garbles accents
+    write_csv(rows, text)
+    text.detach()
 
 
-def _csv_text(rows: Sequence[Row]) -> str:
-    return as_csv(rows) if rows else ",".join(COLUMNS) + "\n"
-
-
-def _write_xlsx(rows: Sequence[Row], file: IO[bytes]) -> None:
+def _write_xlsx(rows: Spool, file: IO[bytes]) -> None:
     from turnmeter.views.workbook import write_workbook
 
     write_workbook(rows, file)
 
 
-def _write_parquet(rows: Sequence[Row], file: IO[bytes]) -> None:
+def _write_parquet(rows: Spool, file: IO[bytes]) -> None:
     try:
         import pyarrow as pa
         from pyarrow import parquet
     except ImportError:
         raise TurnmeterError("Parquet needs pyarrow: pip install 'turnmeter[team]'") from None
     types = {str: pa.string(), int: pa.int64(), float: pa.float64(), datetime: pa.timestamp("ms", "UTC")}
-    schema = pa.schema({name: types[COLUMNS.get(name, str)] for name in (rows[0] if rows else COLUMNS)})
-    parquet.write_table(pa.Table.from_pylist(list(rows), schema), file)
+    schema = pa.schema({name: types[COLUMNS.get(name, str)] for name in rows.names})
+    with parquet.ParquetWriter(file, schema) as writer:
+        for group in batched(rows, lambda _: 1, _ROWS_A_GROUP):
+            writer.write_table(pa.Table.from_pylist(group, schema))
 
 
 _WRITERS = {".csv": _write_csv, ".xlsx": _write_xlsx, ".parquet": _write_parquet}
@@ -70,11 +74,10 @@ def command(inputs: Inputs, scope: Scope, target: Path | None, secret: str | Non
         rows = call_rows(books, scope)
         notes = grand_total(books, scope).notes()
     if target:
-        content = BytesIO()
-        _WRITERS[target.suffix.lower()](rows, content)
-        write_file(target, content.getvalue())
+        with created(target) as file:
+            _WRITERS[target.suffix.lower()](rows, file)
         notes.append(f"Wrote {len(rows):,} rows to {target}.")
     else:
-        click.echo(_csv_text(rows), nl=False)
+        write_csv(rows, sys.stdout)
     for note in notes:
         notice(note)

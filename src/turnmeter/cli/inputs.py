@@ -13,7 +13,7 @@ from turnmeter.analysis.books import Books
 from turnmeter.cli.output import notice
 from turnmeter.errors import TurnmeterError
 from turnmeter.ledger.store import Ledger, open_ledger
-from turnmeter.ledger.sync import FileResult, sync
+from turnmeter.ledger.sync import FileResult, skipped_in, sync
 from turnmeter.model import Problem
 from turnmeter.sources import SOURCES
 from turnmeter.sources.discovery import Found, Search
@@ -136,6 +136,9 @@ def _read(ledger: Ledger, search: Search, files: list[Found], origins: Mapping[s
     more = len(problems) - _PROBLEMS_SHOWN + sum(max(0, x.skipped - len(x.problems)) for x in results)
     if more > 0:
         notice(f"Skipped {more:,} more; `turnmeter ledger sources` lists them.")
+    just_read = {result.found.path for result in results}
+    if earlier := skipped_in(ledger, (found for found in files if found.path not in just_read)):
+        notice(f"Still skipped: {text.counted(earlier, 'record')}; see `turnmeter ledger sources`.")
     return results
 
 

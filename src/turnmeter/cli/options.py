@@ -81,12 +81,17 @@ def filter_options(function: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+spark_option: Final = click.option(
+    "--spark", metavar="MASTER", help="Analyse on Apache Spark, such as spark://host:7077."
+)
+
+
 def input_options(function: Callable[..., None]) -> Callable[..., None]:
     """Adds PATH…, --demo, --spark and the filters, and passes the command `inputs` and a `scope`."""
 
     @click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path())
     @click.option("--demo", is_flag=True, help="Use made-up sessions.")
-    @click.option("--spark", metavar="MASTER", help="Analyse on Apache Spark, such as spark://host:7077.")
+    @spark_option
     @filter_options
     @functools.wraps(function)
     def command(paths: tuple[str, ...], demo: bool, spark: str | None, scope: Scope, **options: Any) -> None:

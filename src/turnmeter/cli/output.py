@@ -1,29 +1,44 @@
 """Results go to stdout as a drawing, JSON or CSV. Notices go to stderr."""
 
 import functools
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import click
 from msgspec import json
 
+from turnmeter.analysis.spool import Spool
 from turnmeter.views import text
-from turnmeter.views.table import Row, as_csv
+from turnmeter.views.table import Row, write_csv
 
 
 class Output(NamedTuple):
     format: str  # text, json or csv
 
-    def emit(self, result: Mapping[str, Any], rows: Sequence[Row], draw: Callable[[], str]) -> None:
+    def emit(self, result: Mapping[str, Any], rows: Sequence[Row] | Spool, draw: Callable[[], str]) -> None:
         """`rows` is the part of the result that makes sense as CSV."""
         if self.format == "json":
-            click.echo(json.format(json.encode(result)))
+            _print_json(result)
         elif self.format == "csv":
-            click.echo(as_csv(rows), nl=False)
+            write_csv(rows, sys.stdout)
             for note in result.get("notes", ()):
                 notice(note)
         else:
             click.echo(draw())
+
+
+def _print_json(result: Mapping[str, Any]) -> None:
+    rows = result.get("rows", [])
+    if not isinstance(rows, Spool):
+        click.echo(json.format(json.encode(result)))
+        return
+    others = json.format(json.encode({key: value for key, value in result.items() if key != "rows"}))
+    write = sys.stdout.buffer.write
+    write(b'{\n  "rows": [')
+    for number, row in enumerate(rows):
+        write((b",\n    " if number else b"\n    ") + json.encode(row))
+    click.echo(b"\n  ]," + others.removeprefix(b"{"))
 
 
 def notice(message: object) -> None:

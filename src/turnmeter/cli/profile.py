@@ -11,7 +11,7 @@ from turnmeter.analysis.selection import Scope
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options import by_option, input_options
 from turnmeter.cli.output import Output, notice, output_options
-from turnmeter.cli.sharing import FILE, anonymize_option, anonymized, spare_inputs, write_file
+from turnmeter.cli.sharing import FILE, anonymize_option, anonymized, created, spare_inputs
 from turnmeter.views.profile import draw_profile
 from turnmeter.views.speedscope import speedscope
 
@@ -49,7 +49,8 @@ def command(
         notes = grand_total(books, scope).notes()
         groups = profile(books, scope, by)
     if target:
-        write_file(target, speedscope(groups))
+        with created(target) as file:
+            file.write(speedscope(groups))
         for note in (*notes, f"Wrote {target}."):
             notice(note)
         return

@@ -1,15 +1,18 @@
 import click
 
-from turnmeter.analysis.limits import report_limit_windows
-from turnmeter.analysis.report import GROUPS, PERIODS, report, report_calls
+from turnmeter.analysis.books import Books
+from turnmeter.analysis.report import GROUPS, PERIODS, Report, report
 from turnmeter.analysis.selection import Scope
+from turnmeter.analysis.spool import Spool
 from turnmeter.cli.empty import why_empty
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options import by_option, input_options
 from turnmeter.cli.output import Output, output_options
+from turnmeter.errors import TurnmeterError
 from turnmeter.views.report import draw_report
 
-UNGROUPED = {"call": report_calls, "limit-window": report_limit_windows}
+UNGROUPED = ("call", "limit-window")
+MAX_CALLS_DRAWN = 250_000
 
 
 @click.command("report")
@@ -23,9 +26,30 @@ def command(inputs: Inputs, scope: Scope, output: Output, by: tuple[str, ...]) -
       turnmeter report --by week
       turnmeter report --by project,model --since 2026-07 --csv
     """
-    if len(by) > 1 and UNGROUPED.keys() & by:
+    if len(by) > 1 and set(UNGROUPED) & set(by):
         raise click.UsageError("--by call and --by limit-window do not combine with other groups.")
     with inputs.books() as books:
-        result = UNGROUPED[by[0]](books, scope) if by[0] in UNGROUPED else report(books, scope, by)
-        empty = "" if result.rows else why_empty(books, scope)
-    output.emit(result._asdict(), result.rows, lambda: empty or draw_report(result, by))
+        result = _report(books, scope, by)
+        rows = _calls(books, scope, output, result.total["calls"]) if by == ("call",) else result.rows
+        empty = "" if rows else why_empty(books, scope)
+    output.emit(
+        result._asdict() | {"rows": rows},
+        rows,
+        lambda: empty or draw_report(result._replace(rows=list(rows)), by),
+    )
+
+
+def _report(books: Books, scope: Scope, by: tuple[str, ...]) -> Report:
+    if by == ("limit-window",):
+        from turnmeter.analysis.limits import report_limit_windows
+
+        return report_limit_windows(books, scope)
+    return report(books, scope, () if by == ("call",) else by)
+
+
+def _calls(books: Books, scope: Scope, output: Output, count: int) -> Spool:
+    from turnmeter.analysis.listing import list_calls
+
+    if output.format == "text" and count > MAX_CALLS_DRAWN:
+        raise TurnmeterError(f"a table holds up to {MAX_CALLS_DRAWN:,} calls; use a filter, --csv or --json")
+    return list_calls(books, scope)

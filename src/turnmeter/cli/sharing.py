@@ -1,14 +1,18 @@
 """What the commands that write a file to share have in common: --anonymize, and care for the inputs."""
 
 import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Final
+from typing import IO, Final
 
 import click
 
 from turnmeter.analysis.books import Books
 from turnmeter.analysis.selection import Scope
 from turnmeter.cli.inputs import Inputs
+from turnmeter.settings import replacing
 
 FILE: Final = click.Path(dir_okay=False, path_type=Path)
 
@@ -37,9 +41,13 @@ def spare_inputs(target: Path | None, inputs: Inputs) -> None:
         raise click.UsageError(f"Writing {target} would overwrite the file that is being read.")
 
 
-def write_file(target: Path, content: bytes) -> None:
+@contextmanager
+def created(target: Path) -> Iterator[IO[bytes]]:
+    """A file that replaces the target once it is complete. Click's atomic files do so after a failure too."""
     try:
-        with click.open_file(str(target), "wb", atomic=True) as file:
-            file.write(content)
+        mode = target.stat().st_mode if target.exists() else stat.S_IFREG | 0o666
+        is_file = stat.S_ISREG(mode)  # and not a device or a pipe
+        with replacing(target.resolve(), stat.S_IMODE(mode)) if is_file else open(target, "wb") as file:
+            yield file
     except OSError as error:  # which names the temporary file
         raise click.FileError(str(target), error.strerror) from None

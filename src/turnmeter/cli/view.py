@@ -13,7 +13,7 @@ from turnmeter.analysis.selection import Scope, Selection, period_named
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options import input_options
 from turnmeter.cli.output import notice
-from turnmeter.cli.sharing import FILE, anonymize_option, anonymized, spare_inputs, write_file
+from turnmeter.cli.sharing import FILE, anonymize_option, anonymized, created, spare_inputs
 from turnmeter.errors import TurnmeterError
 from turnmeter.rules.policy import OPTIONS
 from turnmeter.views.page import document
@@ -49,7 +49,8 @@ def command(
     spare_inputs(target, inputs)
     with inputs.books() as books:
         page = document(about, all_sections(Page(*anonymized(books, scope, secret))))
-    write_file(target, page)
+    with created(target) as file:
+        file.write(page)
     return notice(f"Wrote {target} ({len(page) / 1e6:.1f} MB).")
 
 

@@ -38,15 +38,15 @@ class Usage(Struct, gc=False):
     type: str | None = None
     model: str | None = None
 
-    def __post_init__(self) -> None:
+    @property
+    def written(self) -> int:
         if self.cache_creation_input_tokens is None and (split := self.cache_creation):
-            short, long = split.ephemeral_5m_input_tokens, split.ephemeral_1h_input_tokens
-            self.cache_creation_input_tokens = (short or 0) + (long or 0)
+            return (split.ephemeral_5m_input_tokens or 0) + (split.ephemeral_1h_input_tokens or 0)
+        return self.cache_creation_input_tokens or 0
 
     @property
     def prompt(self) -> int:
-        written, read = self.cache_creation_input_tokens, self.cache_read_input_tokens
-        return (self.input_tokens or 0) + (written or 0) + (read or 0)
+        return (self.input_tokens or 0) + self.written + (self.cache_read_input_tokens or 0)
 
 
 _PURPOSES: Final = {"message": "server pass", "fallback_message": "server pass", "advisor_message": "advisor"}
@@ -105,7 +105,7 @@ def _calls_of_passes(passes: list[Usage], time: float | None, setup: Setup, whol
 
 
 def _call_of(usage: Usage, time: float | None, setup: Setup) -> Call:
-    written = usage.cache_creation_input_tokens or 0
+    written = usage.written
     if usage.cache_creation:
         long_write, flags = min(usage.cache_creation.ephemeral_1h_input_tokens or 0, written), 0
     else:

@@ -24,7 +24,8 @@ _PREFIX: Final = (Kind.SYSTEM, Kind.TOOL_DEFINITION)
 _BASE64: Final = re.compile(rb"[A-Za-z0-9+/]{1000}")
 _ANSWER_PAIRS: Final = 48  # the output count measures an answer, so its estimate need only be rough
 _BASE64_MIN_BYTES: Final = 4000
-_HEADER_CHARACTERS: Final = 1 << 18  # a JPEG's size comes after its metadata
+_HEADER_CHARACTERS: Final = 1 << 13
+_IMAGE_FORMATS: Final = ("PNG", "JPEG", "GIF", "WEBP")
 
 _encode: Final = json.Encoder().encode
 
@@ -71,12 +72,11 @@ def _pixel_size(data: str) -> tuple[int, int]:
     from PIL import Image as Pillow  # slow to import, and most logs have no image
 
     start = data.find(",", 0, 100) + 1
-    # Pillow opens WebP only when it has the whole file.
-    end = None if data.startswith("UklGR", start) else start + _HEADER_CHARACTERS
-    try:
-        return Pillow.open(BytesIO(a2b_base64(data[start:end])), formats=("PNG", "JPEG", "GIF", "WEBP")).size
-    except (ValueError, OSError, Pillow.DecompressionBombError):
-        return 0, 0
+    # Metadata may come before the size, and Pillow opens WebP only when it has the whole file.
+    for end in (start + _HEADER_CHARACTERS, None):
+        with suppress(ValueError, OSError, Pillow.DecompressionBombError):
+            return Pillow.open(BytesIO(a2b_base64(data[start:end])), formats=_IMAGE_FORMATS).size
+    return 0, 0
 
 
 def call_key(identity: str, prompt: int) -> int:

@@ -1,5 +1,7 @@
 """Removes calls for good. Only their keys stay, which are hashes, so that no later read brings them back."""
 
+from itertools import chain
+
 from msgspec.structs import replace
 
 from turnmeter.analysis.selection import Selection
@@ -24,7 +26,8 @@ def forget(ledger: Ledger, selection: Selection) -> int:
     gone = Sought(set(), set())
     calls = 0
     with ledger.transaction():
-        for thread in ledger.threads(selection, blocks=False):
+        readings = ledger.threads(replace(selection, readings=True), blocks=False)
+        for thread in chain(ledger.threads(selection, blocks=False), readings):
             for call in filter(selection.bills, thread.calls):
                 gone.keys.update(call.keys)
                 gone.seeks.update(call.seeks[:1])  # the rest may be shared with a sibling fork

@@ -2,13 +2,15 @@
 
 import os
 import sqlite3
+import time
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 from turnmeter.errors import TurnmeterError
 
 APPLICATION_ID: Final = 0x7475726E  # "turn"
 WAIT_SECONDS: Final = 600  # for another process's sync
+_SPELL_SECONDS: Final = 0.2
 
 # One script a format version. A ledger is brought up to date by those it has not had.
 MIGRATIONS: Final = (
@@ -43,11 +45,24 @@ MIGRATIONS: Final = (
 FORMAT_VERSION: Final = len(MIGRATIONS)
 
 
+class _Patient(sqlite3.Connection):
+    """Waits for a lock in short spells, since SQLite's own wait is deaf to Ctrl-C."""
+
+    def execute(self, *statement: Any) -> sqlite3.Cursor:
+        deadline = time.monotonic() + WAIT_SECONDS
+        while True:
+            try:
+                return super().execute(*statement)
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+
+
 def connect(path: Path | None) -> sqlite3.Connection:
     """With no path, a scratch ledger that is gone when it is closed."""
     if path and not path.exists():
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-    database = sqlite3.connect(path or "", timeout=WAIT_SECONDS, isolation_level=None)
+    database = sqlite3.connect(path or "", _SPELL_SECONDS, isolation_level=None, factory=_Patient)
     database.execute("PRAGMA page_size = 16384")
     if _version_of(database, path) < FORMAT_VERSION:
         database.execute("BEGIN IMMEDIATE")
@@ -57,6 +72,7 @@ def connect(path: Path | None) -> sqlite3.Connection:
                     database.execute(statement)
             database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+            database.execute("COMMIT")
     return database
 
 

@@ -126,6 +126,7 @@ class Ledger:
         with self.database:
             check_structure(self.database)  # writing among damaged pages could overwrite sound ones
             yield
+            self.database.execute("COMMIT")  # unlike commit(), it waits for the readers
 
     def hold_still(self) -> None:
         """From here on, reads see one state of the ledger. Another process's sync waits meanwhile."""

@@ -7,13 +7,14 @@ from typing import Final, NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
-from turnmeter.analysis.sightings import Sought, settle, standing, without
+from turnmeter.analysis.sightings import Sought, settle, standings, without
 from turnmeter.ledger.forget import forgotten_in
 from turnmeter.ledger.packing import Packed, encode, pack, unpack_keys
 from turnmeter.ledger.pool import batched, cores, in_parallel
 from turnmeter.ledger.rows import read_row, read_rows, write_row
 from turnmeter.ledger.store import Ledger
 from turnmeter.model import Flag, Problem
+from turnmeter.rules.catalog import Catalog
 from turnmeter.sources import SOURCES, Source
 from turnmeter.sources.discovery import Found, full_stamp
 
@@ -56,6 +57,12 @@ def sync(
     return results
 
 
+def skipped_in(ledger: Ledger, files: Iterable[Found]) -> int:
+    """How many records of these files the ledger lacks, because they could not be read."""
+    skipped = dict(ledger.database.execute("SELECT id, skipped FROM files WHERE skipped").fetchall())
+    return sum(skipped.get(file_id(found.path), 0) for found in files) if skipped else 0
+
+
 def _changed(ledger: Ledger, files: Iterable[Found]) -> list[Found]:
     # No checksum is needed: a garbled stamp only makes its file look changed.
     known = {row[0]: row[1:] for row in ledger.database.execute("SELECT id, source, stamp FROM files")}
@@ -75,7 +82,9 @@ def _read_all(files: list[Found], forgotten: Sought) -> Iterator[FileResult]:
     load = sum(map(weigh, files))
     batches = batched(sorted(files, key=weigh, reverse=True), weigh, min(_BATCH_BYTES, load // (4 * cores())))
     worthwhile = load > _BYTES_WORTH_A_POOL and len(files) > 1
-    for results in in_parallel(partial(_read_batch, forgotten), batches, worthwhile):
+    for number, results in enumerate(in_parallel(partial(_read_batch, forgotten), batches, worthwhile)):
+        if worthwhile and not number:
+            Catalog().warm_up()  # while the workers are busy
         yield from results
 
 
@@ -154,9 +163,14 @@ class _Writer:
             self.ledger.update(number, pack(thread), retire=True)
 
     def settle(self) -> None:
-        stored, shared = read_rows(self.database, "keys"), self.shared_keys
-        for keys in (unpack_keys(keys) for number, keys in stored if number not in self.written):
-            shared.update(self.new_keys.intersection(keys), self.withdrawn_keys.intersection(keys))
+        shared, changed_keys = self.shared_keys, self.new_keys
+        changed_keys.update(self.withdrawn_keys)
+        stored = []  # the threads that have a changed key
+        for number, keys in read_rows(self.database, "keys"):
+            met = () if number in self.written else changed_keys.intersection(unpack_keys(keys))
+            shared.update(met)
+            if met or number in self.written:
+                stored.append((number, keys))
         if not shared:
             return
         retired = {number for (number,) in self.database.execute("SELECT id FROM threads WHERE retired")}
@@ -165,9 +179,8 @@ class _Writer:
             for n, keys in stored
             if not shared.isdisjoint(unpack_keys(keys))
         }
-        numbers = sorted(
-            involved, key=lambda n: (n in retired, standing(involved[n]), -len(involved[n].calls), n)
-        )
+        standing = standings(involved)
+        numbers = sorted(involved, key=lambda n: (n in retired, standing[n], n))
         threads = [involved[number] for number in numbers]
         for index in settle(threads, shared):
             self.ledger.update(numbers[index], pack(threads[index]))

@@ -37,7 +37,7 @@ class CacheRules(Struct, frozen=True, kw_only=True):
     clears_on_server: bool = False
     compacts_on_server: bool = False
     defers_tools: bool = True
-    calls_from_code: bool = True
+    calls_from_code: bool = True  # in Anthropic's way; how OpenAI bills its own is not published
     # Request parameters whose change loses the cache, with the first part that is lost.
     breakers: dict[str, str] = {}
     source: str = ""

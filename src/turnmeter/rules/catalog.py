@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Final
 
@@ -60,6 +61,11 @@ class Catalog:
             self._saved.listings[key] = look_up(platform, model)
             self._unsaved = True
         return self._saved.listings[key]
+
+    def warm_up(self) -> None:
+        """Takes the slow import now, if a look-up is sure to need it."""
+        if not self._saved.listings:
+            import_module("turnmeter.rules.genai")
 
     def save(self) -> None:
         if self._unsaved:

@@ -15,8 +15,8 @@ Milliseconds: TypeAlias = float
 Moment: TypeAlias = Annotated[datetime, Meta(tz=True)]  # for logs whose dates always name their zone
 
 # Every platform can turn a time between these into a date, in any zone. Windows is the narrowest.
-_LONG_AGO: Final = 2 * 86_400
-_FAR_FUTURE: Final = 1e10
+LONG_AGO: Final = 2 * 86_400
+FAR_FUTURE: Final = 1e10
 
 # The names that OpenCode, pi, Cline, Inspect and LiteLLM give to the same services.
 _PROVIDERS: Final = {
@@ -86,4 +86,4 @@ def seconds(time: datetime | float | None) -> float | None:
 
 
 def plausible(time: float | None) -> float | None:
-    return time if time and _LONG_AGO < time < _FAR_FUTURE else None
+    return time if time and LONG_AGO < time < FAR_FUTURE else None

@@ -8,8 +8,9 @@ from typing import Final
 
 from msgspec import Raw, field, json
 
-from turnmeter.model import Call, Count, Depth, Kind, Thread, Trait
-from turnmeter.sources.calls import identify, seconds, setup_of, uncached
+from turnmeter.dialects.blocks import call_key
+from turnmeter.model import Call, Count, Depth, Flag, Kind, Thread, Trait
+from turnmeter.sources.calls import flag_gaps, identify, seconds, setup_of, uncached
 from turnmeter.sources.documents import ABSENT, CamelFields, parse, parse_records
 from turnmeter.sources.editable import EditableThread
 from turnmeter.sources.log import Log
@@ -176,10 +177,8 @@ class _Chat(EditableThread):
 
     def _read_answer(self, message: _Record) -> None:
         self._add_recorded_results()
-        if message.tokens:
-            call = _call_of(message, message.tokens)
-            call.start, self._asked_at = self._asked_at, None
-            self.add_call(identify(call, message.id or f"{self.thread.id}{call.time}", self.thread.id))
+        if message.tokens or message.model:  # the client's own answers name no model
+            self._add_call(message)
         self.begin(message.id or object())
         parts = _parts(message.content)
         if message.tokens and message.tokens.thoughts:
@@ -192,6 +191,16 @@ class _Chat(EditableThread):
         self._answered = set()
         for function in asked:
             self.add_tool_call(function.name, function.id, function.args)
+
+    def _add_call(self, message: _Record) -> None:
+        call = flag_gaps(_call_of(message, message.tokens or _Tokens()))
+        call.start, self._asked_at = self._asked_at, None
+        identity = message.id or f"{self.thread.id}{call.time}"
+        # Usage may come in a later line. By this key, the call then replaces its uncounted self.
+        call.keys = call.seeks = uncounted = (call_key(identity, 0),)
+        if not call.flags & Flag.NO_USAGE:
+            identify(call, identity, self.thread.id).keys += uncounted
+        self.add_call(call)
 
     def _add_recorded_results(self) -> None:
         """Older chats keep a result only beside its call; newer ones repeat it in the next message."""

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from typing import IO, Final, TypeVar
+from functools import cached_property
+from typing import IO, Final, TypeAlias, TypeVar
 
 from msgspec import DecodeError, json
 
@@ -11,6 +12,7 @@ from turnmeter.model import Problem
 from turnmeter.sources.unpacking import codec_of, unpacked
 
 T = TypeVar("T")
+_Lines: TypeAlias = bytes | memoryview
 
 HEAD_BYTES: Final = 1 << 16
 CHUNK_BYTES: Final = 1 << 19  # stays in the processor's cache between reading and decoding
@@ -18,6 +20,7 @@ MAX_LINE_BYTES: Final = 128 << 20
 MAX_DOCUMENT_BYTES: Final = 512 << 20
 MAX_PROBLEMS: Final = 100
 
+_OPENING_BYTES: Final = 8  # enough for any signature
 _BOM: Final = b"\xef\xbb\xbf"
 _HOPELESS_LINES: Final = 20_000  # bad ones in a single chunk; no log's lines are so short
 # Group 1 is what must stay: an escaped backslash, or a whole surrogate pair.
@@ -33,13 +36,18 @@ class Log:
         self.problems: list[Problem] = []
         self.skipped = 0  # counts on past the problems that are kept
         with open(path, "rb") as file:
-            self.head = file.read(HEAD_BYTES)
-        self._codec = codec_of(self.head)
+            opening = file.read(_OPENING_BYTES)
+        self._codec = codec_of(opening)
         if self._codec:
             with self.open() as file:
-                self.head = file.read(HEAD_BYTES)
-        self._start = len(_BOM) if self.head.startswith(_BOM) else 0
-        self.head = self.head[self._start :]
+                opening = file.read(_OPENING_BYTES)
+        self._start = len(_BOM) if opening.startswith(_BOM) else 0
+
+    @cached_property
+    def head(self) -> bytes:
+        """The start of the content, by which readers know their formats."""
+        with self.open() as file:
+            return file.read(HEAD_BYTES)[self._start :]
 
     def open(self) -> IO[bytes]:
         """The file's bytes, decompressed."""
@@ -87,8 +95,8 @@ class Log:
         for offset, chunk in self._chunks(lines):
             yield from self._salvage(decoder, chunk, lines.number_at(offset))
 
-    def _salvage(self, decoder: json.Decoder[T], chunk: bytes, first: int) -> Iterator[tuple[int, T]]:
-        for number, line in enumerate(chunk.split(b"\n"), first):
+    def _salvage(self, decoder: json.Decoder[T], chunk: _Lines, first: int) -> Iterator[tuple[int, T]]:
+        for number, line in enumerate(bytes(chunk).split(b"\n"), first):
             if line and not line.isspace():
                 try:
                     record = _decode_or_mend(decoder, line)
@@ -97,23 +105,23 @@ class Log:
                 else:
                     yield number, record
 
-    def _chunks(self, lines: "_LineCounter") -> Iterator[tuple[int, bytes]]:
+    def _chunks(self, lines: "_LineCounter") -> Iterator[tuple[int, _Lines]]:
         """Runs of whole lines, each with its offset."""
         with self.open() as file:
             offset = len(file.read(self._start))
             while chunk := file.read(CHUNK_BYTES):
-                rest = b"" if chunk.endswith(b"\n") else file.readline(MAX_LINE_BYTES)
+                whole, skipped = chunk.rfind(b"\n") + 1, self.skipped
+                yield offset, memoryview(chunk)[:whole]
+                rest = file.readline(MAX_LINE_BYTES) if whole < len(chunk) else b""
                 length = len(chunk) + len(rest)
                 if len(rest) == MAX_LINE_BYTES:
-                    chunk = chunk[: chunk.rfind(b"\n") + 1]
-                    number = lines.number_at(offset) + chunk.count(b"\n")
+                    number = lines.number_at(offset + whole)
                     self.report(number, f"the line is longer than {MAX_LINE_BYTES >> 20} MB")
                     while rest and not rest.endswith(b"\n"):
                         rest = file.readline(CHUNK_BYTES)
                         length += len(rest)
-                    rest = b""
-                skipped = self.skipped
-                yield offset, chunk + rest
+                elif whole < len(chunk):
+                    yield offset + whole, chunk[whole:] + rest
                 offset += length
                 if self.skipped - skipped > _HOPELESS_LINES:
                     self.problems.insert(0, Problem(self.path, lines.number_at(offset), _GIVEN_UP))

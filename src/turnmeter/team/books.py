@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from turnmeter.analysis.books import Grain
 from turnmeter.analysis.selection import Selection
-from turnmeter.analysis.sightings import settle, standing
+from turnmeter.analysis.sightings import settle, standings
 from turnmeter.analysis.tallies import Tally, tallies_of
 from turnmeter.errors import TurnmeterError
 from turnmeter.ledger.packing import encode
@@ -98,9 +98,9 @@ class TeamBooks:
         in_order = ((self._files[part.address], row) for part in parts for row in part.rows)
         found = dict(zip(in_order, Batch(parts, blocks=False), strict=True))
         threads = {row: found[place] for row, place in zip(rows, places, strict=True)}
-        changed = set()
+        standing, changed = standings(threads), set()
         for family in some:
-            family.sort(key=lambda row: (standing(threads[row]), -len(threads[row].calls), turns[row]))
+            family.sort(key=lambda row: (standing[row], turns[row]))
             members = [threads[row] for row in family]
             holders = Counter(key for thread in members for key in billed_keys(thread))
             changed |= {family[at] for at in settle(members, {key for key in holders if holders[key] > 1})}

@@ -59,7 +59,7 @@ class SparkBooks:
             os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
             conf = SparkConf().setMaster(self._master).setAppName("turnmeter")
             # Otherwise the driver serves a page to the whole network.
-            self.context = SparkContext(conf=conf.setIfMissing("spark.ui.enabled", "false"))
+            self.context = SparkContext.getOrCreate(conf.setIfMissing("spark.ui.enabled", "false"))
         return self.context
 
 

@@ -37,6 +37,7 @@ _LEADING: Final = {
     ),
     "limit-window": (
         Column("limit-window", "window", str, left=True),
+        Column("user", "user"),
         Column("used_percent", "quota", lambda used: f"{used:.0f}%"),
     ),
 }

@@ -1,9 +1,9 @@
 """Rows as a table that fits the terminal, or as CSV."""
 
-import io
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Final, NamedTuple, TypeAlias
+from typing import IO, Any, Final, NamedTuple, TypeAlias
 
+from turnmeter.analysis.spool import Spool
 from turnmeter.views.text import BLANK, minute, safe, screen_width, shorten, style, width_of
 
 Row: TypeAlias = Mapping[str, Any]
@@ -90,11 +90,11 @@ def as_text(value: Any) -> Any:
     return as_text("; ".join(map(str, value))) if isinstance(value, list | tuple) else value
 
 
-def as_csv(rows: Sequence[Row]) -> str:
+def write_csv(rows: Sequence[Row] | Spool, file: IO[str]) -> None:
     import csv
 
-    names = list({name: None for row in rows for name in row})
-    output = io.StringIO()
-    writer = csv.writer(output, lineterminator="\n")
-    writer.writerows([map(as_text, names), *([as_text(row.get(name)) for name in names] for row in rows)])
-    return output.getvalue()
+    names = rows.names if isinstance(rows, Spool) else list({name: None for row in rows for name in row})
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(map(as_text, names))
+    writer.writerows([as_text(row.get(name)) for name in names] for row in rows)
+    file.flush()

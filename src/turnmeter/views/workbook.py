@@ -9,6 +9,7 @@ from xlsxwriter import Workbook
 from xlsxwriter.utility import xl_col_to_name
 
 from turnmeter.analysis.export import COLUMNS, COUNT_COLUMNS, RATE_COLUMNS
+from turnmeter.analysis.spool import Spool
 from turnmeter.errors import TurnmeterError
 from turnmeter.views.table import Row
 from turnmeter.views.text import safe
@@ -35,17 +36,17 @@ class Formula(NamedTuple):
     result: object
 
 
-def write_workbook(rows: Sequence[Row], file: IO[bytes]) -> None:
+def write_workbook(rows: Spool, file: IO[bytes]) -> None:
     if len(rows) > MAX_CALLS:
         raise TurnmeterError(f"a workbook holds at most {MAX_CALLS:,} calls; use --since, or CSV or Parquet")
     tasks: dict[str, list[Row]] = defaultdict(list)
     prices: dict[tuple[Any, ...], int] = {}
     for row in rows:
-        tasks[row["task"]].append(row)
+        tasks[row["task"]].append({name: row[name] for name in ("task", "attempt", "outcome", *_SUMMED)})
         prices.setdefault(tuple(row[name] for name in _PRICED_BY), len(prices) + 2)
     # SUMIF would read a task named `*` or `>5` as a pattern, so calls name their task by number too.
     groups = {task: number for number, task in enumerate(tasks, 1)}
-    titles = [*(rows[0] if rows else COLUMNS), "group"]
+    titles = [*rows.names, "group"]
     calls = ([*_call_cells(row, line, prices), groups[row["task"]]] for line, row in enumerate(rows, 2))
     with Workbook(file, {"constant_memory": True, "remove_timezone": True}) as book:
         _add_tab(

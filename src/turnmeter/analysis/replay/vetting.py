@@ -19,7 +19,10 @@ _NEEDS: Final[dict[str, tuple[Callable[[Policy, Setup, CacheRules], bool], str]]
     "ttl": (lambda policy, _, rules: policy.ttl in rules.lifetimes, "offer that lifetime"),
     "keep_alive": (lambda _, __, rules: rules.renews_without_output, "take keep-alive calls"),
     "defer_tools": (lambda _, __, rules: rules.defers_tools, "defer tools"),
-    "programmatic": (lambda _, __, rules: rules.calls_from_code, "call tools from code"),
+    "programmatic": (
+        lambda _, __, rules: rules.calls_from_code,
+        "call tools from code with Anthropic's tool",
+    ),
     "detail": (lambda policy, setup, _: policy.detail in details_of(setup), "have that level of detail"),
 }
 

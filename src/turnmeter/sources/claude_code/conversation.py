@@ -24,15 +24,13 @@ _WORD: Final = re.compile(rb"\w+")
 class Conversation:
     def __init__(self, thread: Thread) -> None:
         self.builder = ThreadBuilder(thread)
-        self._replies: dict[
-            str, tuple[int, object]
-        ] = {}  # by message id: its index in calls, its input counts
+        self._replies: dict[str, tuple[int, object]] = {}  # by message id: index in calls, input counts
         self._user_lines = 0
         self._reused_ids: set[str] = set()
         self._lines_seen: set[str | None] = set()
         self._prompts: dict[str, int] = {}  # where in the history each prompt stands, by its parent line
-        self._setups: dict[tuple[object, ...], Setup] = {}
         self._setup = Setup(provider="anthropic")
+        self._stated: tuple[object, ...] = ()  # what the setup was made from
         self._shapes: dict[str | None, list[Block]] = {}
         self._shape: str | None = None
         self._asked_at: datetime | None = None
@@ -138,25 +136,19 @@ class Conversation:
             ids = call_key(f"{message_id}{time}" if is_doubtful else message_id, prompt), *ids
         call.keys = ids + keys
         call.seeks = call.keys[: 1 + is_doubtful]
-        for number in range(len(calls) - 1):
-            part = calls[number]
+        for number, part in enumerate(calls[:-1]):
             part.keys = part.seeks = (call_key(f"{message_id or own_line}/{number}", part.prompt),)
         return calls
 
     def _setup_of(self, line: Line, model: str, message_id: str, usage: Usage) -> Setup:
-        platform, modifiers = (
-            _PLATFORMS.get(message_id[:9], ""),
-            (usage.speed, usage.service_tier, usage.inference_geo),
-        )
-        setup = self._setups.get(
-            key := (model, platform, line.version, line.git_branch, line.effort, modifiers)
-        )
-        if setup is None:
+        platform = _PLATFORMS.get(message_id[:9], "")
+        modifiers = usage.speed, usage.service_tier, usage.inference_geo
+        stated = model, platform, line.version, line.git_branch, line.effort, modifiers
+        if stated != self._stated:
             effort = str(line.effort or "")
             setup = Setup(model, "anthropic", platform, line.version or "", line.git_branch or "", effort)
-            setup = self._setups[key] = with_modifiers(setup, usage)
-        self._setup = setup
-        return setup
+            self._stated, self._setup = stated, with_modifiers(setup, usage)
+        return self._setup
 
     def _read_user(self, line: Line, message: Message) -> None:
         builder, before = self.builder, len(self.builder.history)

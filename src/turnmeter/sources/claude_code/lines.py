@@ -107,23 +107,25 @@ class Progress(CamelFields):
 
 
 class Line(CamelFields):
+    """The usual fields come in the log's order, in which they are found soonest."""
+
     parent_uuid: str | None = None
     is_sidechain: bool | None = None
+    agent_id: str | None = None
+    message: Message | str | None = None
+    request_id: str | None = None
+    type: str = ""
+    uuid: str | None = None
+    timestamp: Moment | None = None
+    tool_use_result: Raw = ABSENT
+    effort: str | int | None = None
     cwd: str | None = None
     session_id: str | None = None
     version: str | None = None
     git_branch: str | None = None
-    agent_id: str | None = None
-    type: str = ""
-    message: Message | str | None = None
-    request_id: str | None = None
-    uuid: str | None = None
-    timestamp: Moment | None = None
-    tool_use_result: Raw = ABSENT
     is_meta: bool | None = None
     is_compact_summary: bool | None = None
     source_tool_use_id: str | None = field(default=None, name="sourceToolUseID")
-    effort: str | int | None = None
     attribution_skill: str | None = None
     attachment: Attachment | None = None
     rendered: Raw = ABSENT

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import groupby
 from pathlib import Path
 from typing import Any, Final, TypeAlias
 
 from msgspec.structs import replace
 
 from turnmeter.dialects.blocks import call_key, content_block
-from turnmeter.model import Block, Call, Depth, Flag, Kind, Quota, Setup, Thread
+from turnmeter.model import Block, Call, Depth, Flag, Kind, Quota, Setup, Thread, Trait
 from turnmeter.sources.builder import ThreadBuilder
 from turnmeter.sources.codex import content
 from turnmeter.sources.codex.lines import LINES, Info, Part, Payload, RateLimits, Usage
@@ -33,6 +34,12 @@ def read(log: Log) -> Iterator[Thread]:
             rollout.read(line.type, line.payload, line.timestamp.timestamp() if line.timestamp else None)
     if rollout.builder.calls:
         yield rollout.builder.finish()
+    elif _answers_in(rollout.builder.history) > 1 and not rollout.thread.parent:  # one's counts may yet come
+        log.report(0, "it holds answers but no token counts, so their cost is unknown")
+
+
+def _answers_in(history: list[Block]) -> int:
+    return sum(is_answer for is_answer, _ in groupby(bool(x.traits & Trait.GENERATED) for x in history))
 
 
 class _Rollout:

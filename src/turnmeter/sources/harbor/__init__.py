@@ -70,6 +70,9 @@ def read(log: Log) -> Iterator[Thread]:
     # The totals of a continuation, trajectory.cont-1.json, include the files before it.
     if trajectory.final_metrics and ".cont-" not in path.name and not any(call.prompt for call in calls):
         runs[0].read_totals(trajectory.final_metrics, sum(call.output for call in calls))
+    else:
+        for call in calls:
+            call.flags |= 0 if call.prompt else Flag.NO_USAGE
     yield from (builder.finish() for builder in builders if builder.calls or builder.thread is main)
 
 
@@ -166,6 +169,8 @@ def _with_counts(call: Call, metrics: Metrics, agent: str) -> Call:
         or extra.thoughts_tokens
         or made.reasoning_tokens
     )
+    if metrics.completion_tokens is None:
+        call.flags |= Flag.OUTPUT_AT_LEAST
     if agent.startswith(_REASONING_APART):
         call.output += call.reasoning or 0
     if extra.tool_tokens and extra.tool_tokens <= call.output:  # Gemini bills these as input

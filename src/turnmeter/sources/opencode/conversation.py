@@ -111,7 +111,7 @@ class _Conversation(EditableThread):
             self._setup = setup_of(model.id, model.provider, version, model.variant or "")
         call = _call_of(billed.tokens or Tokens(), self._setup)
         call.error = (message.error.name or message.error.type or "error") if message.error else ""
-        if not (call.prompt or call.output or call.error):
+        if not (call.prompt or call.output or call.error or isinstance(billed, Part)):
             return  # still running, or made by the client
         call.purpose, call.recorded_cost = purpose, money(billed.cost)
         tools = [part for part in parts if part.state]
