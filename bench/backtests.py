@@ -15,10 +15,10 @@ from itertools import takewhile
 from pathlib import Path
 from statistics import median
 
-from turnmeter.analysis.cache_report import cache_report
-from turnmeter.analysis.causes import REASONS, SERVER_REASONS
-from turnmeter.analysis.compactions import compactions_of, typical_of
-from turnmeter.analysis.misses import diagnose
+from turnmeter.analysis.cache.causes import REASONS, SERVER_REASONS
+from turnmeter.analysis.cache.compactions import compactions_of, typical_of
+from turnmeter.analysis.cache.misses import diagnose
+from turnmeter.analysis.cache.report import cache_report
 from turnmeter.analysis.replay.advice import advise
 from turnmeter.analysis.replay.whatif import whatif
 from turnmeter.analysis.selection import Scope, Selection

@@ -13,9 +13,9 @@ import time
 from math import exp
 from pathlib import Path
 
-from turnmeter.analysis.attempts import Run, Spend
-from turnmeter.analysis.comparison import Side, compare
 from turnmeter.analysis.selection import Scope, Selection
+from turnmeter.analysis.tasks.attempts import Run, Spend
+from turnmeter.analysis.tasks.comparison import Side, compare
 from turnmeter.ledger.store import open_ledger
 from turnmeter.model import DOLLAR, Attempt
 from turnmeter.rules.prices import Prices

@@ -2,17 +2,19 @@
 
 Each made-up user has 10,000 calls over half a year, in one pushed file: the demo's sessions, repeated with
 other keys, names and times. One user in fifty pushes some of them again from a second machine.
-The folder is filled once and then reused.
+The folder is filled once and then reused. Commands may follow, each in quotes. It needs the extra `bench`.
 """
 
 import json
 import os
 import random
+import shlex
 import sys
 import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL, check_output
 
 import psutil
 import pyarrow as pa
@@ -25,6 +27,7 @@ from turnmeter.team.disguise import Disguise
 from turnmeter.team.key import TeamKey
 from turnmeter.team.layout import batch_of, file_of, pusher_folder, summary_of
 
+TURNMETER = [sys.executable, "-m", "turnmeter"]
 CALLS_A_USER = 10_000
 COMMANDS = (
     "report --by user",
@@ -37,6 +40,9 @@ COMMANDS = (
     "cache",
     "tasks",
     "advise --since 2000-01",
+    "report --by limit-window",
+    "report --by call",
+    "ledger export",
 )
 
 
@@ -80,19 +86,19 @@ def fill(place, users):
 
 
 def measure(arguments):
-    """Seconds, processor seconds, the peak memory of the process and its workers together, and the output."""
+    """Seconds, processor seconds, and the peak memory of the process and its workers together."""
     peak, started, before = 0, time.perf_counter(), os.times()
-    with tempfile.TemporaryFile() as output:
-        process = psutil.Popen([sys.executable, "-m", "turnmeter", *arguments, "--json"], stdout=output)
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                family = [x.memory_full_info() for x in (process, *process.children(recursive=True))]
-                peak = max(peak, sum(getattr(memory, "pss", memory.rss) for memory in family))
-            with suppress(psutil.TimeoutExpired):
-                process.wait(0.1 if time.perf_counter() - started < 20 else 1)
-        seconds = time.perf_counter() - started
-        output.seek(0)
-        return seconds, sum(os.times()[2:4]) - sum(before[2:4]), peak, json.load(output)
+    as_json = [] if "export" in arguments else ["--json"]
+    process = psutil.Popen([*TURNMETER, *arguments, *as_json], stdout=DEVNULL, stderr=DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            family = [x.memory_full_info() for x in (process, *process.children(recursive=True))]
+            peak = max(peak, sum(getattr(memory, "pss", memory.rss) for memory in family))
+        with suppress(psutil.TimeoutExpired):
+            process.wait(0.5)  # each look takes the processor from the command
+    if process.returncode:
+        sys.exit(f"{arguments} failed")
+    return time.perf_counter() - started, sum(os.times()[2:4]) - sum(before[2:4]), peak
 
 
 def main(folder, users="1000", *commands):
@@ -104,11 +110,10 @@ def main(folder, users="1000", *commands):
         sizes = [path.stat().st_size for path in Path(place).rglob("*.parquet")]
         print(f"{len(sizes):,} files, {sum(sizes) / 1e6:,.0f} MB")
         for command in commands or COMMANDS:
-            seconds, busy, peak, result = measure([*command.split(), place])
-            calls = f"{result['total']['calls']:,} calls" if command.startswith("report") else ""
-            print(
-                f"{command:28} {seconds:6.1f} s {busy:6.1f} s busy {peak / 1e9:5.2f} GB  {calls}", flush=True
-            )
+            seconds, busy, peak = measure([*shlex.split(command), place])
+            print(f"{command:28} {seconds:6.1f} s {busy:6.1f} s busy {peak / 1e9:5.2f} GB", flush=True)
+        report = json.loads(check_output([*TURNMETER, "report", "--json", place]))
+        print(f"{report['total']['calls']:,} calls")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 from wire_helpers import answer, assistant, line, result, use, user, write_lines
 
-from turnmeter.analysis.bootstrap import Sample, margins, rate_interval
+from turnmeter.analysis.tasks.bootstrap import Sample, margins, rate_interval
 
 
 def runs(config, dollars, outcomes, first=0, day="2026-07-01", criterion="tests"):

@@ -5,7 +5,7 @@ import json
 import pytest
 from pytest import approx
 
-from turnmeter.analysis.attempts import Spend
+from turnmeter.analysis.tasks.attempts import Spend
 from turnmeter.model import Call, Flag, Setup
 from turnmeter.rules.rates import Rates
 

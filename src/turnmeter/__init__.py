@@ -24,7 +24,7 @@ _MODULES = {
     "Transcript": "runtime.transcript",
     "TurnmeterError": "errors",
     "calibrate_images": "runtime.calibrate",
-    "image_cost": "analysis.image_cost",
+    "image_cost": "analysis.images.cost",
     "low_resolution_first": "runtime.pictures",
     "meter": "runtime.metering",
     "pdf_pages": "runtime.pdf",
@@ -37,7 +37,7 @@ _MODULES = {
 }
 
 if TYPE_CHECKING:
-    from turnmeter.analysis.image_cost import image_cost as image_cost
+    from turnmeter.analysis.images.cost import image_cost as image_cost
     from turnmeter.errors import TurnmeterError as TurnmeterError
     from turnmeter.rules.policy import Policy as Policy
     from turnmeter.runtime.calibrate import calibrate_images as calibrate_images

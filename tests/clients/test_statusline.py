@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pytest import approx
 from transcripts import START, at, claude_log, growing, reply, result, tool_use, usage, user
 
-from turnmeter.analysis import compactions
+from turnmeter.analysis.cache import compactions
 
 T0 = START.timestamp()
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from turnmeter.analysis.image_cost import image_cost
+from turnmeter.analysis.images.cost import image_cost
 from turnmeter.errors import TurnmeterError
 from turnmeter.model import Image, Setup
 from turnmeter.rules.images import details_of, image_tokens, look

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from turnmeter.analysis.image_cost import image_cost
+from turnmeter.analysis.images.cost import image_cost
 from turnmeter.errors import TurnmeterError
 from turnmeter.runtime.screen import Screen
 

@@ -4,7 +4,9 @@ import pytest
 from page_helpers import named_log, sections_in
 from transcripts import claude_log, growing
 
-from turnmeter.analysis import page, page_file, recent
+from turnmeter.analysis import recent
+from turnmeter.analysis.page import file as page_file
+from turnmeter.analysis.page import sections as page
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-// What Python sends: see analysis/page.py. Null is unknown, and never zero.
+// What Python sends: see analysis/page. Null is unknown, and never zero.
 
 export type Figure = number | null;
 

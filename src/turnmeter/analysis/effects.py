@@ -8,9 +8,9 @@ from typing import Any, Final, NamedTuple
 from msgspec.structs import replace
 
 from turnmeter.analysis.books import Books
-from turnmeter.analysis.bootstrap import FEWEST_UNITS, Sample, margins
 from turnmeter.analysis.report import priced_calls
 from turnmeter.analysis.selection import Scope
+from turnmeter.analysis.tasks.bootstrap import FEWEST_UNITS, Sample, margins
 from turnmeter.analysis.totals import Totals
 from turnmeter.model import dollars
 

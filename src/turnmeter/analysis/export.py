@@ -7,10 +7,10 @@ from itertools import chain
 from typing import Any, Final, TypeAlias
 
 from turnmeter.analysis.books import Books
-from turnmeter.analysis.marks import by_attempt
 from turnmeter.analysis.report import date_of
 from turnmeter.analysis.selection import Scope
 from turnmeter.analysis.spool import Spool
+from turnmeter.analysis.tasks.marks import by_attempt
 from turnmeter.model import Attempt, Call, Flag, Thread, dollars
 from turnmeter.rules.rates import COUNTS, Rates
 

@@ -28,7 +28,7 @@ class Position(Struct, frozen=True):
 
 
 def position_of(thread: Thread, prices: Prices) -> Position | None:
-    from turnmeter.analysis.chain import chain_of
+    from turnmeter.analysis.cache.chain import chain_of
 
     links = [link for link in chain_of(thread, prices) if link.shows_cache]
     if not links:
@@ -85,7 +85,7 @@ class _Quotes:
 
 def _hint(quotes: _Quotes, context: int, floor: int, is_cold: bool) -> dict[str, Any] | None:
     """Either way out is charged as a replay charges it: for the rewrite, and for what is read again."""
-    from turnmeter.analysis.compactions import Typical
+    from turnmeter.analysis.cache.compactions import Typical
 
     typical = Typical()
     reread = [typical.reread_tokens * n // typical.reread_calls for n in range(typical.reread_calls + 1)]

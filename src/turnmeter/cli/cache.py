@@ -1,6 +1,6 @@
 import click
 
-from turnmeter.analysis.cache_report import cache_report
+from turnmeter.analysis.cache.report import cache_report
 from turnmeter.analysis.selection import Scope
 from turnmeter.cli.empty import why_empty
 from turnmeter.cli.inputs import Inputs

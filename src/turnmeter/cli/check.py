@@ -5,9 +5,9 @@ from typing import Final
 import click
 from msgspec import ValidationError, convert, json
 
-from turnmeter.analysis.checks import Baseline, Limit, baseline_of, check
-from turnmeter.analysis.gauges import GAUGES, Measures
 from turnmeter.analysis.selection import Scope
+from turnmeter.analysis.tasks.checks import Baseline, Limit, baseline_of, check
+from turnmeter.analysis.tasks.gauges import GAUGES, Measures
 from turnmeter.cli.amounts import AMOUNT, SHARE
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options import input_options

@@ -6,12 +6,12 @@ from typing import Any
 
 import click
 
-from turnmeter.analysis.attempts import Run, Runs, all_runs, select
 from turnmeter.analysis.books import Books
-from turnmeter.analysis.comparison import Side, compare
 from turnmeter.analysis.selection import Scope
-from turnmeter.analysis.sides import runs_named
-from turnmeter.analysis.tasks import grouped
+from turnmeter.analysis.tasks.attempts import Run, Runs, all_runs, select
+from turnmeter.analysis.tasks.comparison import Side, compare
+from turnmeter.analysis.tasks.report import grouped
+from turnmeter.analysis.tasks.sides import runs_named
 from turnmeter.cli.amounts import SHARE
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options import filter_options, spark_option

@@ -2,8 +2,8 @@ from typing import Any, Final
 
 import click
 
-from turnmeter.analysis.calibration import calibrate
-from turnmeter.analysis.image_cost import MOST_STEPS, Pricer, image_costs
+from turnmeter.analysis.images.calibration import calibrate
+from turnmeter.analysis.images.cost import MOST_STEPS, Pricer, image_costs
 from turnmeter.analysis.selection import Scope
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options import input_options

@@ -8,9 +8,9 @@ import click
 from msgspec.structs import replace
 
 from turnmeter.analysis.books import Books
-from turnmeter.analysis.marks import Mark, without_places
 from turnmeter.analysis.selection import Selection
-from turnmeter.analysis.tasks import OUTCOMES
+from turnmeter.analysis.tasks.marks import Mark, without_places
+from turnmeter.analysis.tasks.report import OUTCOMES
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.output import Output, notice, output_options
 from turnmeter.errors import TurnmeterError

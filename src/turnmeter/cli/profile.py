@@ -4,7 +4,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from turnmeter.analysis.flame import LEVELS
+from turnmeter.analysis.page.flame import LEVELS
 from turnmeter.analysis.profile import GROUPS, profile
 from turnmeter.analysis.report import grand_total
 from turnmeter.analysis.selection import Scope

@@ -1,6 +1,6 @@
 import click
 
-from turnmeter.analysis.screens import DEFAULT_GROUPS, GROUPS, screens
+from turnmeter.analysis.images.screens import DEFAULT_GROUPS, GROUPS, screens
 from turnmeter.analysis.selection import Scope
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options import by_option, input_options

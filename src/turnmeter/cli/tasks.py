@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from turnmeter.analysis.selection import Scope
-from turnmeter.analysis.tasks import tasks
+from turnmeter.analysis.tasks.report import tasks
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.marks import COMMANDS
 from turnmeter.cli.options import input_options

@@ -7,8 +7,8 @@ from typing import Any, Final
 import click
 from msgspec.structs import replace
 
-from turnmeter.analysis.page import Page, Section
-from turnmeter.analysis.page_file import all_sections
+from turnmeter.analysis.page.file import all_sections
+from turnmeter.analysis.page.sections import Page, Section
 from turnmeter.analysis.selection import Scope, Selection, period_named
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options import input_options

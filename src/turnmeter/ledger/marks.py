@@ -4,7 +4,7 @@ import sqlite3
 
 from msgspec import msgpack
 
-from turnmeter.analysis.marks import Mark
+from turnmeter.analysis.tasks.marks import Mark
 from turnmeter.ledger.rows import read_rows, write_row
 
 

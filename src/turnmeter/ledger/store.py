@@ -89,7 +89,7 @@ class Ledger:
 
     def _labelled(self, selected: list[tuple[int, Thread, list[Tally]]], blocks: bool) -> Iterator[_Stored]:
         """With the attempts that marks and parents give. These are never written back."""
-        from turnmeter.analysis.marks import label
+        from turnmeter.analysis.tasks.marks import label
         from turnmeter.ledger.marks import load_marks
 
         label([(head, tallies) for _, head, tallies in selected], load_marks(self.database))

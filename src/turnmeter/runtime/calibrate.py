@@ -5,7 +5,7 @@ from typing import Any, Final
 
 from PIL import Image as Pillow
 
-from turnmeter.analysis.calibration import Check, check
+from turnmeter.analysis.images.calibration import Check, check
 from turnmeter.errors import TurnmeterError
 from turnmeter.model import Image
 from turnmeter.rules.images import Size

@@ -38,16 +38,12 @@ class TeamBooks:
         self._addresses = {file_id(entry): entry.address for entry in entries}
         self._files = {address: file for file, address in self._addresses.items()}
         self._settled: defaultdict[int, dict[int, bytes]] = defaultdict(dict)
-        index = read_index(entries, place)
+        by_age = [file_id(x) for x in sorted(entries, key=lambda x: (time_of(x.address), x.address))]
+        with read_index(entries, place) as index:
+            turns = pc.index_in(index["file"], pa.array(by_age, pa.int64())).to_numpy()
+            counted = _firsts_of_equals(index, turns)
+            shared = families(index["keys"], counted)
         self.key_id: str = index["key_id"][0].as_py()
-        # Of equal threads the one pushed first counts.
-        names = [file_id(x) for x in sorted(entries, key=lambda x: (time_of(x.address), x.address))]
-        turns = pc.index_in(index["file"], pa.array(names, pa.int64())).to_numpy()
-        rows = np.flatnonzero(standing_rows(index).to_numpy())
-        rows = rows[np.argsort(turns[rows], kind="stable")]
-        counted = np.zeros(len(index), bool)
-        counted[rows[np.unique(index["digest"].to_numpy()[rows], return_index=True)[1]]] = True
-        shared = families(index["keys"], counted)
         index = index.drop_columns("keys")
         calls = _calls_in(index)
         revised = []
@@ -143,6 +139,15 @@ class TeamBooks:
             Part(self._addresses[x["file"]], sorted(x["row_list"]), x["calls_sum"], self._settled[x["file"]])
             for x in files
         )
+
+
+def _firsts_of_equals(index: pa.Table, turns: np.ndarray) -> np.ndarray:
+    """Whether each row stands, and was pushed before all that equal it."""
+    rows = np.flatnonzero(standing_rows(index).to_numpy())
+    rows = rows[np.argsort(turns[rows], kind="stable")]
+    firsts = np.zeros(len(index), bool)
+    firsts[rows[np.unique(index["digest"].to_numpy()[rows], return_index=True)[1]]] = True
+    return firsts
 
 
 def _heads(index: pa.Table) -> Iterator[Thread]:

@@ -1,8 +1,9 @@
 """One row for each pushed thread, without its calls and blocks: all that a report needs."""
 
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from tempfile import TemporaryDirectory
 from typing import Final
 
@@ -32,7 +33,8 @@ def file_id(entry: Entry) -> int:
     return xxh3_64_intdigest(os.fsencode(" ".join(entry))) >> 1
 
 
-def read_index(entries: Sequence[Entry], place: str) -> pa.Table:
+@contextmanager
+def read_index(entries: Sequence[Entry], place: str) -> Iterator[pa.Table]:
     """Pushed files never change, so the rows of a large place are kept and only new files are read."""
     name = xxh3_64_hexdigest(os.fsencode(place)) + ".arrow"
     listed = pa.array(map(file_id, entries), pa.int64())
@@ -43,14 +45,15 @@ def read_index(entries: Sequence[Entry], place: str) -> pa.Table:
     groups = batched(new, lambda _: 1, len(new) // _GROUPS)
     is_remote = any(stores.is_remote(entry.address) for entry in new)
     index = pa.concat_tables([kept, *stores.for_each(_joined_rows_of, groups, is_remote)])
-    if len(new) >= _FILES_WORTH_KEEPING:
-        _keep(name, index)
     if len(key_ids := sorted(index["key_id"].unique().to_pylist())) > 1:
         raise TurnmeterError(
             f"these files were pushed with different team keys ({', '.join(key_ids)}), so a session "
             "might count twice; name one key=… folder, or delete the others and push again with one key"
         )
-    return index
+    with ThreadPoolExecutor(1) as meanwhile:
+        if len(new) >= _FILES_WORTH_KEEPING:
+            meanwhile.submit(_keep, name, index)
+        yield index
 
 
 def rows_at(table: pa.Table, rows: np.ndarray) -> pa.Table:

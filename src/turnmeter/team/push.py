@@ -50,8 +50,8 @@ class Push:
 
     def batches(self, selection: Selection) -> Iterator[pa.RecordBatch]:
         files = stores.files_under(self._folder, SUFFIX)
-        index = read_index(files, self._folder)
-        there = index.select(["row_id", "digest"]).filter(standing_rows(index)).to_pydict()
+        with read_index(files, self._folder) as index:
+            there = index.select(["row_id", "digest"]).filter(standing_rows(index)).to_pydict()
         rows = chain(
             self._new(selection, set(there["digest"])), self._withdrawn(zip(*there.values(), strict=True))
         )

@@ -4,7 +4,7 @@ from collections import defaultdict
 from statistics import median
 from typing import Any, Final
 
-from turnmeter.analysis.causes import REASONS
+from turnmeter.analysis.cache.causes import REASONS
 from turnmeter.views import text
 from turnmeter.views.table import Column, Row, session_column, table, time_column
 

@@ -4,7 +4,7 @@ from typing import Final, Literal, NamedTuple
 
 from msgspec import Struct
 
-from turnmeter.analysis.compactions import Typical
+from turnmeter.analysis.cache.compactions import Typical
 from turnmeter.analysis.replay.script import Piece, Script, Step
 from turnmeter.model import Money
 from turnmeter.rules.cache_model import Breakpoint, Cache

@@ -6,7 +6,7 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from turnmeter.analysis.compactions import is_reading
+from turnmeter.analysis.cache.compactions import is_reading
 from turnmeter.analysis.replay.context import Assumptions
 from turnmeter.analysis.replay.editing import made_up, with_steps
 from turnmeter.analysis.replay.script import Script, Step

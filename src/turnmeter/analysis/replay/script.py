@@ -7,9 +7,9 @@ from typing import Final, NamedTuple
 
 from msgspec import Struct
 
-from turnmeter.analysis.chain import Link, chain_of
-from turnmeter.analysis.differences import differences
-from turnmeter.analysis.misses import diagnose, is_switch
+from turnmeter.analysis.cache.chain import Link, chain_of
+from turnmeter.analysis.cache.differences import differences
+from turnmeter.analysis.cache.misses import diagnose, is_switch
 from turnmeter.analysis.selection import Scope
 from turnmeter.analysis.sizing import Layout, lay_out
 from turnmeter.model import Block, Depth, Flag, Kind, Money, Setup, Thread

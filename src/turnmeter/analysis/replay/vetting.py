@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Final
 
-from turnmeter.analysis.compactions import Typical
+from turnmeter.analysis.cache.compactions import Typical
 from turnmeter.analysis.replay import delegating, tools
 from turnmeter.analysis.replay.context import Assumptions, Stated, heavy_rereading
 from turnmeter.errors import TurnmeterError
@@ -21,7 +21,7 @@ _NEEDS: Final[dict[str, tuple[Callable[[Policy, Setup, CacheRules], bool], str]]
     "defer_tools": (lambda _, __, rules: rules.defers_tools, "defer tools"),
     "programmatic": (
         lambda _, __, rules: rules.calls_from_code,
-        "call tools from code with Anthropic's tool",
+        "call tools from code in Anthropic's way",
     ),
     "detail": (lambda policy, setup, _: policy.detail in details_of(setup), "have that level of detail"),
 }

@@ -8,9 +8,9 @@ from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
 from turnmeter.analysis.books import Books
-from turnmeter.analysis.chain import chain_of
-from turnmeter.analysis.compactions import Typical, typical_compactions
-from turnmeter.analysis.openings import Opening, opening_of, seconds_since_sent
+from turnmeter.analysis.cache.chain import chain_of
+from turnmeter.analysis.cache.compactions import Typical, typical_compactions
+from turnmeter.analysis.cache.openings import Opening, opening_of, seconds_since_sent
 from turnmeter.analysis.replay.context import Assumptions, Bill, Stated, extremes_for
 from turnmeter.analysis.replay.engine import needs_blocks, replay, settings_of
 from turnmeter.analysis.replay.script import Neighbours, Recording

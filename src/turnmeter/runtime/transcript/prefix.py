@@ -7,7 +7,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Final
 
-from turnmeter.analysis.differences import describe
+from turnmeter.analysis.cache.differences import describe
 from turnmeter.dialects.prompt import Prompt
 from turnmeter.dialects.wire import Json
 from turnmeter.errors import TurnmeterError

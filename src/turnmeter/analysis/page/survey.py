@@ -10,9 +10,9 @@ from msgspec import Raw, json
 
 from turnmeter.analysis.attribution import attribute
 from turnmeter.analysis.books import Books
-from turnmeter.analysis.cache_report import Findings, examine
-from turnmeter.analysis.flame import Frame, content_frames, merged, owned
-from turnmeter.analysis.layers import layers_of
+from turnmeter.analysis.cache.report import Findings, examine
+from turnmeter.analysis.page.flame import Frame, content_frames, merged, owned
+from turnmeter.analysis.page.layers import layers_of
 from turnmeter.analysis.report import UNKNOWN
 from turnmeter.analysis.selection import Scope
 from turnmeter.model import Thread

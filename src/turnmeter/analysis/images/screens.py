@@ -10,14 +10,14 @@ from typing import Any, Final, TypeAlias
 
 from msgspec import Struct, field
 
-from turnmeter.analysis.attempts import all_runs, attempt_or_session, select
 from turnmeter.analysis.attribution import segments
 from turnmeter.analysis.books import Books
-from turnmeter.analysis.marks import by_attempt
 from turnmeter.analysis.report import LIST_PRICES, PERIODS, UNKNOWN, date_of
 from turnmeter.analysis.selection import Scope, Selection
 from turnmeter.analysis.sizing import Layout, Stretch, lay_out
-from turnmeter.analysis.tasks import per, percentiles
+from turnmeter.analysis.tasks.attempts import all_runs, attempt_or_session, select
+from turnmeter.analysis.tasks.marks import by_attempt
+from turnmeter.analysis.tasks.report import per, percentiles
 from turnmeter.model import Attempt, Call, Flag, Image, Kind, Money, Thread, dollars
 from turnmeter.rules.images import image_tokens
 from turnmeter.rules.rates import Rates

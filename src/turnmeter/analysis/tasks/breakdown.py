@@ -4,11 +4,11 @@ from collections.abc import Iterable, Set
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
-from turnmeter.analysis.attempts import Key, Run, Spend, attempt_or_session
 from turnmeter.analysis.books import Books
-from turnmeter.analysis.marks import by_attempt
 from turnmeter.analysis.profile import Profile, profile_threads
 from turnmeter.analysis.selection import Scope, Selection
+from turnmeter.analysis.tasks.attempts import Key, Run, Spend, attempt_or_session
+from turnmeter.analysis.tasks.marks import by_attempt
 from turnmeter.model import Thread, dollars
 
 _BY = ("kind", "tool")

@@ -5,9 +5,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import takewhile
 from typing import Final, NamedTuple
 
-from turnmeter.analysis.causes import INFERRED, PROVEN
-from turnmeter.analysis.chain import Link
-from turnmeter.analysis.misses import Miss, miss_of
+from turnmeter.analysis.cache.causes import INFERRED, PROVEN
+from turnmeter.analysis.cache.chain import Link
+from turnmeter.analysis.cache.misses import Miss, miss_of
 from turnmeter.analysis.selection import Scope
 from turnmeter.model import Depth, Flag, Kind, Thread, Trait
 from turnmeter.rules.rates import Rates

@@ -12,8 +12,8 @@ from msgspec import Struct, field, json
 from msgspec.structs import astuple, replace
 
 from turnmeter.analysis.books import Books
-from turnmeter.analysis.marks import by_attempt
 from turnmeter.analysis.selection import Scope, Selection
+from turnmeter.analysis.tasks.marks import by_attempt
 from turnmeter.model import Attempt, Call, Depth, Flag, Meter, Money, Record, Thread
 from turnmeter.rules.rates import Rates
 

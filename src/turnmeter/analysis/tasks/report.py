@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, Final
 
-from turnmeter.analysis.attempts import Run, Spend, runs_in
 from turnmeter.analysis.books import Books
 from turnmeter.analysis.report import LIST_PRICES, PERIODS, UNKNOWN, Report, date_of
 from turnmeter.analysis.selection import Scope, Selection
+from turnmeter.analysis.tasks.attempts import Run, Spend, runs_in
 from turnmeter.analysis.totals import Totals
 from turnmeter.errors import TurnmeterError
 from turnmeter.model import DOLLAR, dollars

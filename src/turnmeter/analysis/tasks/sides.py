@@ -7,9 +7,9 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from turnmeter.analysis.attempts import Run, Runs, select
 from turnmeter.analysis.selection import Selection, period_named
-from turnmeter.analysis.tasks import namer
+from turnmeter.analysis.tasks.attempts import Run, Runs, select
+from turnmeter.analysis.tasks.report import namer
 from turnmeter.errors import TurnmeterError
 from turnmeter.model import Setup
 

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Final, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
-from turnmeter.analysis.breakdown import Parts, difference
-from turnmeter.analysis.causes import REASONS
-from turnmeter.analysis.gauges import GAUGES, Measures
-from turnmeter.analysis.misses import Miss
+from turnmeter.analysis.cache.causes import REASONS
+from turnmeter.analysis.cache.misses import Miss
+from turnmeter.analysis.tasks.breakdown import Parts, difference
+from turnmeter.analysis.tasks.gauges import GAUGES, Measures
 from turnmeter.model import dollars
 
 _COUNTED_EXACTLY: Final = "avoidable_misses"

@@ -7,21 +7,21 @@ from typing import Any, Final, TypeAlias
 
 from msgspec.structs import replace
 
-from turnmeter.analysis.attempts import runs_in
 from turnmeter.analysis.books import Books
-from turnmeter.analysis.bootstrap import FEWEST_UNITS
-from turnmeter.analysis.cache_report import cache_figures, cache_report
-from turnmeter.analysis.comparison import Side, compare
-from turnmeter.analysis.flame import tree
+from turnmeter.analysis.cache.report import cache_figures, cache_report
+from turnmeter.analysis.images.screens import screens
+from turnmeter.analysis.page.flame import tree
+from turnmeter.analysis.page.survey import Survey
 from turnmeter.analysis.recent import recent_if_long
 from turnmeter.analysis.replay.advice import advise
 from turnmeter.analysis.replay.curves import curves
 from turnmeter.analysis.replay.whatif import whatif
 from turnmeter.analysis.report import UNKNOWN, Report, priced_tallies, report_of
-from turnmeter.analysis.screens import screens
 from turnmeter.analysis.selection import Scope
-from turnmeter.analysis.survey import Survey
-from turnmeter.analysis.tasks import figures_of, grouped, notes_on
+from turnmeter.analysis.tasks.attempts import runs_in
+from turnmeter.analysis.tasks.bootstrap import FEWEST_UNITS
+from turnmeter.analysis.tasks.comparison import Side, compare
+from turnmeter.analysis.tasks.report import figures_of, grouped, notes_on
 from turnmeter.errors import TurnmeterError
 from turnmeter.model import DOLLAR, dollars
 from turnmeter.rules.policy import OPTIONS, Policy

@@ -8,13 +8,13 @@ from typing import Any, Final
 
 from msgspec import Struct, field
 
-from turnmeter.analysis.blowups import PATTERNS, Blowup, blowups_of, swarms
 from turnmeter.analysis.books import Books
-from turnmeter.analysis.causes import REASONS
-from turnmeter.analysis.chain import chain_of
-from turnmeter.analysis.compactions import Measured, compactions_of
-from turnmeter.analysis.misses import Miss, diagnose
-from turnmeter.analysis.openings import Opening, misses_between, opening_of
+from turnmeter.analysis.cache.blowups import PATTERNS, Blowup, blowups_of, swarms
+from turnmeter.analysis.cache.causes import REASONS
+from turnmeter.analysis.cache.chain import chain_of
+from turnmeter.analysis.cache.compactions import Measured, compactions_of
+from turnmeter.analysis.cache.misses import Miss, diagnose
+from turnmeter.analysis.cache.openings import Opening, misses_between, opening_of
 from turnmeter.analysis.report import grand_total
 from turnmeter.analysis.selection import Scope
 from turnmeter.model import Money, Thread, dollars

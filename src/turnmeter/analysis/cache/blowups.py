@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Final, NamedTuple
 
-from turnmeter.analysis.chain import Link
-from turnmeter.analysis.compactions import Measured
+from turnmeter.analysis.cache.chain import Link
+from turnmeter.analysis.cache.compactions import Measured
 from turnmeter.analysis.selection import Scope
 from turnmeter.model import Block, Flag, Kind, Money, Thread, Trait
 from turnmeter.rules.images import image_tokens

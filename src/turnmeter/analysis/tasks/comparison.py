@@ -6,9 +6,11 @@ from math import exp, isfinite
 from operator import truediv
 from typing import Any, Final, NamedTuple
 
-from turnmeter.analysis.attempts import Run, Spend
 from turnmeter.analysis.books import Books
-from turnmeter.analysis.bootstrap import (
+from turnmeter.analysis.report import LIST_PRICES
+from turnmeter.analysis.selection import Scope
+from turnmeter.analysis.tasks.attempts import Run, Spend
+from turnmeter.analysis.tasks.bootstrap import (
     FEWEST_UNITS,
     Margins,
     Sample,
@@ -16,10 +18,8 @@ from turnmeter.analysis.bootstrap import (
     rate_interval,
     unseen_failures,
 )
-from turnmeter.analysis.breakdown import bill_of, content_of, difference
-from turnmeter.analysis.report import LIST_PRICES
-from turnmeter.analysis.selection import Scope
-from turnmeter.analysis.tasks import differing_criteria, figures_of, notes_on, per, percentiles
+from turnmeter.analysis.tasks.breakdown import bill_of, content_of, difference
+from turnmeter.analysis.tasks.report import differing_criteria, figures_of, notes_on, per, percentiles
 from turnmeter.errors import TurnmeterError
 
 _MISSING: Final = (

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from turnmeter.analysis.chain import Link
+from turnmeter.analysis.cache.chain import Link
 from turnmeter.model import Block, Kind, Thread, Trait
 
 

@@ -8,10 +8,10 @@ from typing import Final
 from msgspec.structs import replace
 
 from turnmeter.analysis.held import HeldBooks
-from turnmeter.analysis.page import MOST_SESSIONS, Page, Section
+from turnmeter.analysis.page.sections import MOST_SESSIONS, Page, Section
+from turnmeter.analysis.page.survey import Survey
 from turnmeter.analysis.recent import recent_if_long
 from turnmeter.analysis.report import UNKNOWN
-from turnmeter.analysis.survey import Survey
 
 CALLS_DRAWN: Final = 6000  # of the sessions that are drawn call by call
 CALLS_OF_THE_FIRST: Final = 12_000

@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from typing import Any, Final, NamedTuple
 
-from turnmeter.analysis.attempts import runs_in
 from turnmeter.analysis.books import Books
-from turnmeter.analysis.breakdown import Parts, bill_of, content_of
-from turnmeter.analysis.causes import UNKNOWN
-from turnmeter.analysis.chain import chain_of
-from turnmeter.analysis.misses import Miss, diagnose
-from turnmeter.analysis.openings import Opening, misses_between, opening_of
+from turnmeter.analysis.cache.causes import UNKNOWN
+from turnmeter.analysis.cache.chain import chain_of
+from turnmeter.analysis.cache.misses import Miss, diagnose
+from turnmeter.analysis.cache.openings import Opening, misses_between, opening_of
+from turnmeter.analysis.images.screens import screens
 from turnmeter.analysis.report import grand_total
-from turnmeter.analysis.screens import screens
 from turnmeter.analysis.selection import Scope
-from turnmeter.analysis.tasks import figures_of
+from turnmeter.analysis.tasks.attempts import runs_in
+from turnmeter.analysis.tasks.breakdown import Parts, bill_of, content_of
+from turnmeter.analysis.tasks.report import figures_of
 from turnmeter.model import Thread
 
 

@@ -6,9 +6,9 @@ from typing import Final, TypeAlias
 
 from msgspec import Struct
 
-from turnmeter.analysis.causes import INFERRED, PROVEN, REASONS, REPORTED, SERVER_REASONS, UNKNOWN
-from turnmeter.analysis.chain import Link, chain_of
-from turnmeter.analysis.differences import Difference, describe, differences
+from turnmeter.analysis.cache.causes import INFERRED, PROVEN, REASONS, REPORTED, SERVER_REASONS, UNKNOWN
+from turnmeter.analysis.cache.chain import Link, chain_of
+from turnmeter.analysis.cache.differences import Difference, describe, differences
 from turnmeter.analysis.selection import Scope
 from turnmeter.dialects.targets import server_of
 from turnmeter.model import Block, Call, Flag, Kind, Money, Setup, Thread, Trait

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from turnmeter.analysis.attribution import Attribution, Charge
-from turnmeter.analysis.causes import REASONS
-from turnmeter.analysis.misses import Miss
+from turnmeter.analysis.cache.causes import REASONS
+from turnmeter.analysis.cache.misses import Miss
 from turnmeter.analysis.selection import Scope
 from turnmeter.analysis.session import IDLE_SECONDS
 from turnmeter.model import Thread, dollars

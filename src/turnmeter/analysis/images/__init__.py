@@ -1,0 +1,1 @@
+"""What images cost, and whether the rules for them hold."""

@@ -1,0 +1,1 @@
+"""Cost per completed task: attempts, comparisons and checks."""
