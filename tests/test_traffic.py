@@ -126,3 +126,8 @@ def test_an_array_reads_like_lines(turnmeter, tmp_path):
         json.dumps([line([user(word)], answer("ok")) for word in "ab"], indent=2)
     )
     assert turnmeter.tokens(tmp_path / "a.json") == (200, 0, 0, 14)
+
+
+def test_a_number_that_json_lacks_costs_no_call(turnmeter, tmp_path):
+    exchange = line([user('Is "NaN" a number?')], answer("No") | {"logprob": float("-inf")})
+    assert calls(turnmeter, write_lines(tmp_path / "calls.jsonl", exchange | {"seconds": float("nan")})) == 1

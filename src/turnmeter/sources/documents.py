@@ -9,6 +9,7 @@ from msgspec import DecodeError, Raw, Struct, ValidationError, json
 
 from turnmeter.errors import TurnmeterError
 from turnmeter.sources.log import Log
+from turnmeter.sources.mending import decode_or_mend
 
 T = TypeVar("T")
 
@@ -28,28 +29,11 @@ class CamelFields(Struct, gc=False, rename="camel"):
 def parse(content: bytes | str | Raw, shape: type[T]) -> T:
     decoder: json.Decoder[T] = _decoder_of(shape)
     try:
-        try:
-            return decoder.decode(content)
-        except ValidationError:
-            raise
-        except (DecodeError, UnicodeError):
-            return decoder.decode(_made_strict(content))
+        return decode_or_mend(decoder, content)
     except ValidationError as error:
         raise TurnmeterError(str(error)) from None
-    except UnicodeError:
-        raise TurnmeterError("it is not valid Unicode text") from None
-    except (ValueError, DecodeError, RecursionError) as error:
+    except (DecodeError, RecursionError) as error:
         raise TurnmeterError(f"it is cut short or damaged: {error}") from None
-
-
-def _made_strict(content: bytes | str | Raw) -> bytes:
-    """Python writes NaN, JavaScript half an emoji, and PowerShell UTF-16. None is strict JSON."""
-    import json as lenient
-
-    value = lenient.loads(
-        content if isinstance(content, str) else bytes(content), parse_constant=lambda _: None
-    )
-    return lenient.dumps(value, ensure_ascii=False).encode(errors="replace")
 
 
 def parse_record(log: Log, content: bytes | str | Raw, shape: type[T], name: str) -> T | None:

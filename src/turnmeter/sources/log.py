@@ -1,6 +1,5 @@
 """One input file, as a reader sees it: plain or compressed, read in bounded memory, with its problems."""
 
-import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import IO, Final, TypeAlias, TypeVar
@@ -9,6 +8,7 @@ from msgspec import DecodeError, json
 
 from turnmeter.errors import TurnmeterError
 from turnmeter.model import Problem
+from turnmeter.sources.mending import decode_or_mend
 from turnmeter.sources.unpacking import codec_of, unpacked
 
 T = TypeVar("T")
@@ -23,8 +23,6 @@ MAX_PROBLEMS: Final = 100
 _OPENING_BYTES: Final = 8  # enough for any signature
 _BOM: Final = b"\xef\xbb\xbf"
 _HOPELESS_LINES: Final = 20_000  # bad ones in a single chunk; no log's lines are so short
-# Group 1 is what must stay: an escaped backslash, or a whole surrogate pair.
-_SURROGATE: Final = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
 _CUT_SHORT: Final = "its compressed data is cut short or damaged; only what comes before that is read"
 _GIVEN_UP: Final = "it is no log from here on, so the rest is not read"
 _UNDECODABLE: Final = (DecodeError, UnicodeError, RecursionError)
@@ -99,7 +97,7 @@ class Log:
         for number, line in enumerate(bytes(chunk).split(b"\n"), first):
             if line and not line.isspace():
                 try:
-                    record = _decode_or_mend(decoder, line)
+                    record = decode_or_mend(decoder, line)
                 except _UNDECODABLE as error:
                     self.report(number, error)
                 else:
@@ -126,15 +124,6 @@ class Log:
                 if self.skipped - skipped > _HOPELESS_LINES:
                     self.problems.insert(0, Problem(self.path, lines.number_at(offset), _GIVEN_UP))
                     return
-
-
-def _decode_or_mend(decoder: json.Decoder[T], line: bytes) -> T:
-    """Half an emoji, as JavaScript leaves when it cuts a string, or a stray byte must not cost a call."""
-    try:
-        return decoder.decode(line)
-    except (DecodeError, UnicodeError):
-        text = line.decode("utf-8-sig", "replace")
-        return decoder.decode(_SURROGATE.sub(lambda found: found[1] or "\ufffd", text).encode())
 
 
 class _LineCounter:

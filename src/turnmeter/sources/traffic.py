@@ -1,11 +1,9 @@
 """Recorded API traffic: one JSON object a line, with `url`, `time`, `status`, `request` and `response`."""
 
 import re
-from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from json import loads
 from typing import Final
 
 from msgspec import Raw, Struct, json
@@ -14,6 +12,7 @@ from turnmeter.dialects.exchange import Exchange, exchange_of
 from turnmeter.dialects.wire import MALFORMED
 from turnmeter.model import Thread
 from turnmeter.sources.log import MAX_LINE_BYTES, Log
+from turnmeter.sources.mending import decode_or_mend
 from turnmeter.sources.threader import threads_of
 
 _URL_OF_A_MODEL: Final = re.compile(
@@ -35,6 +34,8 @@ class _Line(Struct, gc=False):
 
 
 _LINE: Final = json.Decoder(_Line, strict=False)
+_TEXT: Final = json.Decoder(str)
+_ELEMENTS: Final = json.Decoder(list[Raw])
 
 
 def recognises(log: Log) -> bool:
@@ -54,7 +55,7 @@ def _is_array(log: Log) -> bool:
 
 def _is_exchange(line: bytes) -> bool:
     try:
-        found = _LINE.decode(line.removeprefix(BOM_UTF8))
+        found = decode_or_mend(_LINE, line)
     except MALFORMED:
         return False
     return found.request != _NULL or found.response != _NULL
@@ -65,7 +66,7 @@ def read(log: Log) -> Iterable[Thread]:
 
 
 def _elements(log: Log) -> Iterator[tuple[int, _Line]]:
-    for position, element in enumerate(json.decode(log.content(), type=list[Raw]), 1):
+    for position, element in enumerate(decode_or_mend(_ELEMENTS, log.content()), 1):
         try:
             yield 0, _LINE.decode(element)
         except MALFORMED:
@@ -94,10 +95,7 @@ def body_of(value: Raw) -> Raw | str:
     """A body is recorded as JSON, or as a string that holds its text."""
     if bytes(memoryview(value)[:1]) != b'"':
         return value
-    try:
-        return json.decode(value, type=str)
-    except MALFORMED:  # half of a surrogate pair, as JavaScript leaves when it cuts a string
-        return str(loads(bytes(value).decode(errors="replace"))).encode(errors="replace").decode()
+    return decode_or_mend(_TEXT, value)
 
 
 def seconds_of(time: str | float | None) -> float | None:
