@@ -99,10 +99,8 @@ def _continued(new: Mark, marks: list[Mark]) -> Mark:
     if not same and not placed:
         raise click.UsageError(f"Nothing is marked as '{new.attempt.task}' yet; give --session or --branch.")
     old = same[-1] if same else new
-    sessions, projects = (
-        dict.fromkeys(old.sessions + new.sessions),
-        dict.fromkeys(old.projects + new.projects),
-    )
+    sessions = dict.fromkeys(old.sessions + new.sessions)
+    projects = dict.fromkeys(old.projects + new.projects)
     return replace(old, sessions=tuple(sessions), projects=tuple(projects))
 
 

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
+from operator import attrgetter
 from typing import Any, Final, NamedTuple
 
 from turnmeter.analysis.attribution import attribute
@@ -15,6 +16,11 @@ from turnmeter.model import Flag, Thread, Trait, dollars
 
 Values = tuple[object, ...]
 
+_SETUP: Final = "model provider platform version branch effort speed tier region"
+_COUNTS: Final = "input cache_write long_write cache_read output reasoning"
+_of_setup: Final = attrgetter(*_SETUP.split())
+_counts: Final = attrgetter(*_COUNTS.split())
+
 
 class View(NamedTuple):
     columns: str
@@ -23,47 +29,23 @@ class View(NamedTuple):
 
 
 def _threads(thread: Thread, scope: Scope) -> Iterator[Values]:
+    names = thread.id, thread.agent, thread.session, thread.project, thread.subagent, thread.parent
     task = (thread.attempt.task, thread.attempt.id, thread.attempt.success) if thread.attempt else (None,) * 3
-    yield (
-        *(
-            thread.id,
-            thread.agent,
-            thread.session,
-            thread.project,
-            thread.subagent,
-            thread.parent,
-            thread.user,
-        ),
-        *(scope.selection.stamp(thread.started), len(thread.compactions), *task),
-    )
+    yield *names, thread.user, scope.selection.stamp(thread.started), len(thread.compactions), *task
 
 
 def _calls(thread: Thread, scope: Scope) -> Iterator[Values]:
     for number, call in enumerate(thread.calls):
         if scope.selection.bills(call):
-            rates, setup, stamp = scope.prices.of(call), call.setup, scope.selection.stamp(call.time)
+            rates, stamp = scope.prices.of(call), scope.selection.stamp(call.time)
             unpriced = rates.unpriced_tokens(call)
             unknown = call.flags & Flag.NO_USAGE or unpriced
             yield (
-                *(
-                    thread.id,
-                    number,
-                    thread.agent,
-                    thread.session,
-                    thread.project,
-                    stamp,
-                    stamp and stamp[:10],
-                ),
-                *(setup.model, setup.provider, setup.platform, setup.version, setup.branch, setup.effort),
-                *(setup.speed, setup.tier, setup.region, call.id, call.request_id, call.purpose, call.error),
-                *(
-                    call.input,
-                    call.cache_write,
-                    call.long_write,
-                    call.cache_read,
-                    call.output,
-                    call.reasoning,
-                ),
+                *(thread.id, number, thread.agent, thread.session, thread.project),
+                *(stamp, stamp and stamp[:10]),
+                *_of_setup(call.setup),
+                *(call.id, call.request_id, call.purpose, call.error),
+                *_counts(call),
                 *(dollars(rates.cost(call)) or (None if unknown else 0), unpriced, call.miss_reason),
                 *(bool(call.flags & Flag.OUTPUT_AT_LEAST), bool(call.flags & Flag.PART)),
             )
@@ -74,15 +56,8 @@ def _blocks(thread: Thread, scope: Scope) -> Iterator[Values]:
         block = charge.block
         if charge.calls:
             yield (
-                *(
-                    thread.id,
-                    thread.session,
-                    block.kind.value,
-                    block.tool,
-                    block.target,
-                    block.enters,
-                    block.leaves,
-                ),
+                *(thread.id, thread.session),
+                *(block.kind.value, block.tool, block.target, block.enters, block.leaves),
                 *(block.size, charge.tokens, charge.calls, bool(block.traits & Trait.ERROR)),
                 *map(dollars, (charge.entry, charge.carry, charge.rebuild, charge.cost)),
                 charge.unpriced_tokens,
@@ -94,9 +69,8 @@ VIEWS: Final = {
         "thread agent session project subagent parent user started compactions task attempt success", _threads
     ),
     "calls": View(
-        "thread number agent session project time day model provider platform version branch effort speed "
-        "tier region response_id request_id purpose error input cache_write long_write cache_read output "
-        "reasoning cost_usd unpriced_tokens miss_reason output_is_lower_bound is_part",
+        f"thread number agent session project time day {_SETUP} response_id request_id purpose error "
+        f"{_COUNTS} cost_usd unpriced_tokens miss_reason output_is_lower_bound is_part",
         _calls,
     ),
     "blocks": View(

@@ -100,11 +100,8 @@ def _read_batch(forgotten: Sought, files: list[Found]) -> list[FileResult]:
         try:
             packed = [pack(thread) for thread in threads]
         except (UnicodeError, OverflowError):
-            packed, problems, failed = (
-                [],
-                [Problem(found.path, 0, "it holds a name or number out of range")],
-                True,
-            )
+            packed, failed = [], True
+            problems = [Problem(found.path, 0, "it holds a name or number out of range")]
         results.append(
             FileResult(found, source, full_stamp(found, source), packed, problems, skipped, failed)
         )

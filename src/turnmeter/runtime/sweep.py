@@ -33,10 +33,8 @@ def resolution_sweep(
     `run` returns whether it succeeded, or sets the outcome itself, as it must for a refusal. An attempt over
     `budget_usd` fails and the sweep goes on; any other exception ends it.
     """
-    names, wanted = (
-        [tasks] if isinstance(tasks, str) else list(tasks),
-        list(dict.fromkeys(map(size_of, sizes))),
-    )
+    names = [tasks] if isinstance(tasks, str) else list(tasks)
+    wanted = list(dict.fromkeys(map(size_of, sizes)))
     if len(wanted) < 2 or not names or repeats < 1:
         raise TurnmeterError("a sweep needs two or more sizes, a task, and at least one repeat")
     sweep, frames = new_id()[:4], {size: "{}x{}".format(*size) for size in wanted}

@@ -49,10 +49,8 @@ class _Pseudonyms(Disguise):
 
     def of(self, thread: Thread) -> Thread:
         hidden = self.thread(thread, self._name("user", thread.user))
-        hidden.project, hidden.agent = (
-            self._name("project", thread.project),
-            self._name("agent", thread.agent),
-        )
+        hidden.project = self._name("project", thread.project)
+        hidden.agent = self._name("agent", thread.agent)
         return hidden
 
     def tally(self, tally: Tally) -> Tally:

@@ -15,9 +15,7 @@ class Part(NamedTuple):
     address: str
     rows: list[int]  # ascending
     calls: int
-    settled: dict[
-        int, bytes
-    ]  # for rows that share calls with others, the thread as it is billed, less blocks
+    settled: dict[int, bytes]  # for rows that share calls, the thread as it is billed, less blocks
 
 
 def threads_of(part: Part, blocks: bool) -> Iterator[Thread]:

@@ -57,10 +57,8 @@ def _verdict(result: dict[str, Any], policy: Policy) -> str:
         low, high = (text.money(result["baseline_usd"] - cost) for cost in reversed(result["range_usd"]))
         lines.append(text.paragraph(f"Simulated; the saving may be from {low} to {high}."))
     if result["compactions"]:
-        sessions, waiting = (
-            text.percent(result["sessions_compacted_share"]),
-            text.duration(result["seconds_waited"]),
-        )
+        sessions = text.percent(result["sessions_compacted_share"])
+        waiting = text.duration(result["seconds_waited"])
         compactions = text.counted(result["compactions"], "compaction")
         lines.append(text.paragraph(f"{compactions} in {sessions} of sessions, and {waiting} of waiting."))
     others = {

@@ -35,14 +35,8 @@ class Link(Struct, gc=False):
 def chain_of(thread: Thread, prices: Prices) -> list[Link]:
     compactions = [event.before_call for event in reversed(thread.compactions)]
     links: list[Link] = []
-    cache, last, setup, rules, lifetime, time = (
-        Cache(),
-        None,
-        None,
-        CacheRules(),
-        0,
-        next((x.time for x in thread.calls if x.time), 0.0),
-    )
+    cache, last, setup, rules, lifetime = Cache(), None, None, CacheRules(), 0
+    time = next((x.time for x in thread.calls if x.time), 0.0)
     for index, call in enumerate(thread.calls):
         prompt = call.input + call.cache_write + call.cache_read
         if call.purpose or not prompt:

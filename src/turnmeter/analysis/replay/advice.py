@@ -45,10 +45,8 @@ class _History(Struct):
 
 
 def advise(books: Books, scope: Scope) -> dict[str, Any]:
-    total, histories = (
-        GrandTotal(),
-        defaultdict[str, _History](lambda: _History(Counter(), Counter(), Counter())),
-    )
+    total = GrandTotal()
+    histories = defaultdict[str, _History](lambda: _History(Counter(), Counter(), Counter()))
     for thread, tally, rates in priced_tallies(books, scope):
         history, cost = histories[thread.agent], rates.cost(tally)
         history.calls[thread.session] += tally.calls

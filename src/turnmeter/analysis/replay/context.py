@@ -66,10 +66,8 @@ def extremes_for(policy: Policy) -> list[Assumptions]:
     """The kind and the harsh case, where they differ from the usual one for this policy."""
     kind = harsh = usual = Assumptions()
     if policy.compact_at or policy.restart_after or policy.restart_every:
-        kind, harsh = (
-            kind._replace(rereading="none", summary_factor=0.1),
-            harsh._replace(rereading="heavy", summary_factor=2),
-        )
+        kind = kind._replace(rereading="none", summary_factor=0.1)
+        harsh = harsh._replace(rereading="heavy", summary_factor=2)
     if policy.delegate_reading or policy.programmatic:
         kind, harsh = kind._replace(digest_share=0.1), harsh._replace(digest_share=0.5)
     if policy.ttl or policy.keep_alive:

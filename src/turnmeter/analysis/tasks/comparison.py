@@ -125,10 +125,8 @@ def compare(
     def beats(one: int, other: int) -> bool:
         return not any(rows[one][name] for name in _MISSING) and judge.is_cheaper(units[one], units[other])
 
-    bills, contents = (
-        [bill_of(side.runs) for side in sides],
-        [content_of(x.books, scope, x.runs) for x in sides],
-    )
+    bills = [bill_of(side.runs) for side in sides]
+    contents = [content_of(x.books, scope, x.runs) for x in sides]
     comparisons = []
     for index in range(1, len(sides)):
         first, this = units[0], units[index]

@@ -115,11 +115,9 @@ def _call(event: _Event, time: float | None, identity: str) -> Call:
     setup = Setup(
         event.model, "openai", version=event.version, effort=event.model_reasoning_effort, tier=tier
     )
-    prompt, read, output = (
-        event.input_token_count or 0,
-        event.cached_token_count or 0,
-        event.output_token_count,
-    )
+    prompt = event.input_token_count or 0
+    read = event.cached_token_count or 0
+    output = event.output_token_count
     written = event.cache_write_token_count
     call = Call(time, setup, max(prompt - read - written, 0), written, read, output, end=time)
     call.reasoning = event.reasoning_token_count
