@@ -62,7 +62,7 @@ def connect(path: Path | None) -> sqlite3.Connection:
     """With no path, a scratch ledger that is gone when it is closed."""
     if path and not path.exists():
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-    database = sqlite3.connect(path or "", _SPELL_SECONDS, isolation_level=None, factory=_Patient)
+    database = sqlite3.connect(path or "", timeout=_SPELL_SECONDS, isolation_level=None, factory=_Patient)
     database.execute("PRAGMA page_size = 16384")
     if _version_of(database, path) < FORMAT_VERSION:
         database.execute("BEGIN IMMEDIATE")
