@@ -17,7 +17,8 @@ def pixel_size(data: str) -> tuple[int, int]:
     """Of an image in base64 or a data URL. A link is not followed, and stands for a square."""
     if data.startswith(("http:", "https:")) or not data:
         return 1000, 1000
-    return Image.open(BytesIO(base64.b64decode(data.rpartition(",")[2], altchars=b"-_"))).size
+    standard = data.rpartition(",")[2].replace("-", "+").replace("_", "/")  # Google's SDK writes it URL-safe
+    return Image.open(BytesIO(base64.b64decode(standard))).size
 
 
 def claude_image_tokens(width: int, height: int, edge: int, budget: int) -> int:

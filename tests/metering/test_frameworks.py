@@ -93,7 +93,7 @@ ways = [lambda: events.run_until_complete(Runner.run(agent, "Oslo?")).final_outp
 @pytest.mark.parametrize("framework", AGENTS)
 def test_one_line_meters_the_agent(provider, turnmeter, monkeypatch, framework):
     if not find_spec(framework):
-        pytest.skip(f"{framework} is not installed; it comes with the `frameworks` extra")
+        pytest.skip(f"{framework} is not installed; it comes with the `integration` extra")
     monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
     monkeypatch.setenv("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")

@@ -140,3 +140,28 @@ def test_recorded_logs(name, request, tmp_path):
     corpus, pattern = SAMPLES[name]
     samples = sorted(path for path in request.getfixturevalue(corpus).glob(pattern) if path.is_file())
     fuzz([path for path in samples if read_file(Found(str(path), 0, "")).threads], tmp_path)
+
+
+def damage(sample, tmp_path):
+    """For the formats that are not JSON: a few bytes changed, or the end cut off."""
+    chance, sound, path = random.Random(1), sample.read_bytes(), tmp_path / f"damaged{sample.suffix}"
+    for _ in range(15 * EFFORT):
+        content = bytearray(sound[: chance.randrange(1, len(sound))] if chance.random() < 0.2 else sound)
+        for _ in range(chance.choice((1, 3, 30))):
+            content[chance.randrange(len(content))] = chance.choice(b'\0\n\xff",;.-9e')
+        path.write_bytes(content)
+        arguments = [*chance.choice(COMMANDS).split(), str(path)]
+        result = CliRunner().invoke(turnmeter, arguments, catch_exceptions=False)
+        assert result.exit_code == 0 or path.name in result.stderr, arguments
+
+
+@pytest.mark.parametrize("name", ["calls.csv", "calls.xlsx"])
+def test_damaged_sheets(name, tmp_path):
+    log = claude_log(tmp_path, "s", growing(4))
+    CliRunner().invoke(turnmeter, ["ledger", "export", str(log), "-o", str(tmp_path / name)])
+    damage(tmp_path / name, tmp_path)
+
+
+def test_damaged_databases_and_archives(current_clients, agent_logs, tmp_path):
+    damage(next(current_clients.rglob("opencode.db")), tmp_path)
+    damage(next(agent_logs.rglob("*websearch*.eval")), tmp_path)
