@@ -1,5 +1,7 @@
 """The ledger as one row a call, with the rates that priced it. The sheet reader reads these rows back."""
 
+from array import array
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from functools import partial
@@ -37,6 +39,7 @@ COLUMNS: Final[dict[str, type]] = {
     **dict.fromkeys(("day", "agent", "project", "session", "thread", "purpose"), str),
     **dict.fromkeys(("platform", "tier", "speed", "region", "call_key"), str),
 }
+_BUCKETS: Final = 1 << 18
 _NO_ATTEMPT: Final = Attempt("", "")
 
 
@@ -49,10 +52,10 @@ def call_rows(books: Books, scope: Scope) -> Spool:
 
 def _keyed(rows: Iterable[_Placed]) -> Iterator[tuple[float, dict[str, Any]]]:
     """Two billed calls with one key would be taken for one when they are read back."""
-    used: set[int] = set()
+    used = defaultdict[int, "array[int]"](lambda: array("Q"))  # a set would take ten times the memory
     for started, keys, row in rows:
-        key = next((key for key in keys if key not in used), 0)
-        used.add(key)
+        if key := next((key for key in keys if key not in used[key % _BUCKETS]), 0):
+            used[key % _BUCKETS].append(key)
         row["call_key"] = f"k{key:016x}" if key else ""
         yield started, row
 
