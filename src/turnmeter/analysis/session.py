@@ -13,6 +13,7 @@ from turnmeter.analysis.report import grand_total
 from turnmeter.analysis.selection import Scope
 from turnmeter.errors import TurnmeterError
 from turnmeter.model import Flag, Kind, Thread, dollars
+from turnmeter.rules.prices import QUARTER_HOUR
 
 IDLE_SECONDS: Final = 300
 
@@ -36,7 +37,8 @@ def choose_session(books: Books, scope: Scope) -> str:
 
 def _latest(books: Books, scope: Scope, last_active: dict[str, float]) -> str:
     # A tally is dated by its first call, so those of the last quarter of an hour need a closer look.
-    recent = tuple(name for name, time in last_active.items() if time > max(last_active.values()) - 900)
+    since = max(last_active.values()) - QUARTER_HOUR
+    recent = tuple(name for name, time in last_active.items() if time > since)
     threads = books.threads(replace(scope.selection, sessions=recent), blocks=False)
     calls = ((call, thread) for thread in threads for call in thread.calls if scope.selection.bills(call))
     return max((call.time or 0, thread.session) for call, thread in calls)[1]
