@@ -24,7 +24,6 @@ from wire_helpers import (
 )
 
 from turnmeter.dialects.exchange import Exchange, exchange_of
-from turnmeter.dialects.openai_responses import item_blocks
 from turnmeter.model import DOLLAR, Flag, Kind, Marker, Meter
 
 GEMINI = "https://generativelanguage.googleapis.com/v1beta/models/gemini-3-flash-preview:generateContent"
@@ -245,6 +244,10 @@ def test_messages_before_a_compaction_block_are_ignored():
 
 
 def test_one_responses_item():
+    def item_blocks(item):
+        request = {"model": "gpt-5.4", "input": [item]}
+        return exchange_of("https://api.openai.com/v1/responses", 200, request, {}).prompt
+
     [block] = item_blocks(
         {"type": "function_call", "name": "shell", "call_id": "c", "arguments": '{"cmd": "ls -l"}'}
     )

@@ -52,6 +52,9 @@ class Kind(StrEnum):
     FEE = "fee"
 
 
+PREAMBLE: Final = (Kind.TOOL_DEFINITION, Kind.SYSTEM)  # what stands before the messages
+
+
 class Trait:
     """Bits of `Block.traits`: what had to be noticed while the text was at hand."""
 

@@ -43,6 +43,14 @@ class Selection(Struct, frozen=True):
             return False
         return not self.models or _names_model(self.models, setup.model)
 
+    @property
+    def narrows_threads(self) -> bool:
+        return bool(self.agents or self.projects or self.sessions)
+
+    @property
+    def narrows_calls(self) -> bool:
+        return self.since is not None or self.until is not None or bool(self.models)
+
     def bills(self, call: Call) -> bool:
         """Whether a call of a selected thread belongs in the figures."""
         if self.since is None and self.until is None and not self.models:

@@ -7,7 +7,7 @@ few blocks added between them.
 from bisect import bisect_left
 from typing import Final, NamedTuple
 
-from turnmeter.model import Block, Call, Flag, Kind, Thread, Trait
+from turnmeter.model import PREAMBLE, Block, Call, Flag, Kind, Thread, Trait
 from turnmeter.rules.images import Rule, image_tokens
 from turnmeter.rules.tokens import Tokenizer, apportion, tokenizer_of
 
@@ -16,7 +16,7 @@ _BEYOND_ANY_TEXT: Final = 3  # growth of this many times the estimate is content
 _FRAMING_TOKENS: Final = 120
 _EMPTY_BYTES: Final = 4  # "", [] or null
 _THINKING: Final = Kind.THINKING  # looking a member up is slow enough to show
-_PREFIX: Final = (Kind.BASE, Kind.SYSTEM, Kind.TOOL_DEFINITION)
+PREFIX_KINDS: Final = (Kind.BASE, *PREAMBLE)
 
 
 class Stretch(NamedTuple):
@@ -132,7 +132,7 @@ class _Sizer:
             self._resize(thinking, room - wanted)
         if call.prompt < self.size:
             self.rescaled += 1
-            history = [slot for slot in self.stretch.slots if self.blocks[slot].kind not in _PREFIX]
+            history = [slot for slot in self.stretch.slots if self.blocks[slot].kind not in PREFIX_KINDS]
             self._resize(history, call.prompt - self.size - wanted)
         if call.prompt < self.size:
             self._resize(self.stretch.slots, call.prompt - self.size - wanted)

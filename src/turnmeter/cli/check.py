@@ -1,22 +1,20 @@
 from json import loads
 from pathlib import Path
-from typing import Final
 
 import click
 from msgspec import ValidationError, convert, json
 
 from turnmeter.analysis.selection import Scope
 from turnmeter.analysis.tasks.checks import Baseline, Limit, baseline_of, check
-from turnmeter.analysis.tasks.gauges import GAUGES, Measures
+from turnmeter.analysis.tasks.gauges import GAUGES, Measures, is_share
 from turnmeter.cli.amounts import AMOUNT, SHARE
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options import input_options
 from turnmeter.cli.output import Output, output_options
+from turnmeter.cli.sharing import FILE
 from turnmeter.errors import TurnmeterError
 from turnmeter.settings import write_atomically
 from turnmeter.views.check import as_markdown, draw_check
-
-_FILE: Final = click.Path(dir_okay=False, path_type=Path)
 
 
 def _limits(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> list[Limit]:
@@ -26,7 +24,7 @@ def _limits(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) 
         figure = name if name in GAUGES else f"{name}_usd"
         if figure not in GAUGES:
             raise click.BadParameter(f"write FIGURE=VALUE, with one of {', '.join(GAUGES)}.")
-        kind = SHARE if "rate" in figure or "share" in figure else AMOUNT
+        kind = SHARE if is_share(figure) else AMOUNT
         limits.append(Limit(figure, kind.convert(value, param, ctx), param.name == "minima"))
     return limits
 
@@ -53,10 +51,10 @@ def _limits(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) 
     callback=_limits,
     help="The least that it may be.",
 )
-@click.option("--baseline", type=_FILE, help="Allow nothing worse than this saved run.")
+@click.option("--baseline", type=FILE, help="Allow nothing worse than this saved run.")
 @click.option("--tolerance", type=SHARE, default="10%", show_default=True, help="How much worse it may be.")
-@click.option("--save-baseline", type=_FILE, help="Save this run's figures, if it passes.")
-@click.option("--markdown", type=_FILE, help="Append a summary to this file.")
+@click.option("--save-baseline", type=FILE, help="Save this run's figures, if it passes.")
+@click.option("--markdown", type=FILE, help="Append a summary to this file.")
 @input_options
 @output_options
 def command(

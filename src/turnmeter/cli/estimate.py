@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from turnmeter.analysis.replay.estimate import MAX_STEPS, Sketch, estimate
 from turnmeter.cli.amounts import SHARE
 from turnmeter.cli.output import Output, output_options
-from turnmeter.cli.policy_options import Sweep, policy_options
+from turnmeter.cli.policy_options import Sweep, policy_options, replay_rows
 from turnmeter.errors import TurnmeterError
 from turnmeter.model import Setup, StatedRates
 from turnmeter.rules.models import maker_of
@@ -81,7 +81,7 @@ def command(output: Output, policy: Policy, sweep: Sweep | None, model: str, **g
             {name: x.shown(name), "cost": estimate(sketch, x, prices)["cost"]} for x in policies
         ]
     prices.catalog.save()
-    rows = result.get("sweep") or [{key: x for key, x in result.items() if not isinstance(x, dict | list)}]
+    rows = replay_rows(result)
     output.emit(result, rows, lambda: draw_estimate(result, in_dollars=rates == StatedRates()))
 
 

@@ -80,3 +80,8 @@ def require_prices(result: dict[str, Any]) -> None:
     """Unknown is not zero, and there is no saving to show on it."""
     if result["unpriced_tokens"] and not result["billed_usd"]:
         raise TurnmeterError("all of these calls are unpriced; add rates or aliases in the settings file")
+
+
+def replay_rows(result: dict[str, Any]) -> list[dict[str, Any]]:
+    """What a replay prints as CSV."""
+    return result.get("sweep") or [{key: x for key, x in result.items() if not isinstance(x, dict | list)}]

@@ -39,7 +39,7 @@ def command(output: Output, model: str, date: str, platform: str, tier: str, reg
     if rates.missing == COUNTS:
         reason = " ".join(rates.assumptions) or f"'{model}' is unpriced."
         raise TurnmeterError(f"{reason} Add its rates, or an alias, to {settings_path()}")
-    result = {
+    result: dict[str, Any] = {
         "model": model,
         "entry": rates.entry,
         "source": rates.source,
@@ -52,7 +52,7 @@ def command(output: Output, model: str, date: str, platform: str, tier: str, reg
         },
         "notes": rates.assumptions,
     }
-    output.emit(result, [_row(*step) for step in steps.items()], lambda: draw_prices(result))
+    output.emit(result, result["rows"], lambda: draw_prices(result))
 
 
 def _row(above: int, rates: Rates) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from turnmeter.cli.empty import why_empty
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options import input_options
 from turnmeter.cli.output import Output, output_options
-from turnmeter.cli.policy_options import Sweep, policy_options, require_prices
+from turnmeter.cli.policy_options import Sweep, policy_options, replay_rows, require_prices
 from turnmeter.rules.policy import AS_RAN, Policy
 from turnmeter.rules.units import tokens_named
 from turnmeter.views.replay import draw_whatif
@@ -46,5 +46,5 @@ def command(
         )
         empty = "" if result["billed_usd"] else why_empty(books, scope)
     require_prices(result)
-    rows = result.get("sweep") or [{key: x for key, x in result.items() if not isinstance(x, dict | list)}]
+    rows = replay_rows(result)
     output.emit(result, rows, lambda: empty or draw_whatif(result, policy))

@@ -9,7 +9,7 @@ from typing import Final, TypeVar
 from msgspec import DecodeError, Raw, json
 from xxhash import xxh3_64_intdigest as fingerprint
 
-from turnmeter.model import Block, Image, Kind, Trait
+from turnmeter.model import PREAMBLE, Block, Image, Kind, Trait
 from turnmeter.rules.tokens import measure
 
 T = TypeVar("T")
@@ -20,7 +20,6 @@ _CLOCK: Final = re.compile(
     rb"|\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]* (?:\d\d?,? )?20\d\d"
 )
 _BILLING_HEADER: Final = b"x-anthropic-billing-header:"
-_PREFIX: Final = (Kind.SYSTEM, Kind.TOOL_DEFINITION)
 _BASE64: Final = re.compile(rb"[A-Za-z0-9+/]{1000}")
 _ANSWER_PAIRS: Final = 48  # the output count measures an answer, so its estimate need only be rough
 _BASE64_MIN_BYTES: Final = 4000
@@ -44,7 +43,7 @@ def content_block(
     size, changes, weight = measure(text, _ANSWER_PAIRS) if traits & Trait.GENERATED else measure(text)
     if size > _BASE64_MIN_BYTES and _BASE64.match(text, size // 2):
         traits |= Trait.BASE64
-    if kind in _PREFIX:
+    if kind in PREAMBLE:
         traits |= Trait.CLOCK if _CLOCK.search(text) else 0
         traits |= Trait.BILLING_HEADER if _BILLING_HEADER in text[:60] else 0
     return Block(kind, enters, size, changes, weight, fingerprint(text), traits, tool, target, tool_call_id)

@@ -8,7 +8,7 @@ from msgspec import convert
 from turnmeter.dialects import openai_chat, openai_usage, prompt
 from turnmeter.dialects.prompt import Body, Piece, Prompt
 from turnmeter.dialects.wire import Json, name_of
-from turnmeter.model import Block, Call, Count, Kind, Meter, Setup
+from turnmeter.model import Call, Count, Kind, Meter, Setup
 
 _BOOKKEEPING: Final = ("id", "type", "status", "call_id", "caller")
 
@@ -71,11 +71,6 @@ def request(body: Body, answer: Json) -> Prompt:
 
 def conversation_of(body: Body) -> str:
     return name_of(body.conversation.get("id") if isinstance(body.conversation, dict) else body.conversation)
-
-
-def item_blocks(item: Json) -> list[Block]:
-    """New blocks for one input or output item, with `enters` at 0. A result does not know its tool yet."""
-    return [piece.block for piece in _item(item) if piece.block and not piece.hidden]
 
 
 def _item(item: Any) -> Iterator[Piece]:

@@ -96,7 +96,7 @@ class Ledger:
         return ((encode(head), *self._bodies(number, blocks)) for number, head, _ in selected)
 
     def _selected(self, selection: Selection) -> Iterator[tuple[int, Thread, list[Tally]]]:
-        is_narrowed = selection.since is not None or selection.until is not None or selection.models
+        is_narrowed = selection.narrows_calls
         for number, _, _, head, packed in read_rows(self.database, "threads"):
             thread = decode_head(head)
             if selection.has_thread(thread):

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from itertools import accumulate
 from typing import TypeAlias
 
-from turnmeter.model import Block, Call, Kind, Marker, Request
+from turnmeter.model import PREAMBLE, Block, Call, Kind, Marker, Request
 from turnmeter.rules.caching import CacheRules
 from turnmeter.rules.tokens import apportion, tokenizer_of
 
@@ -111,7 +111,7 @@ class BodyCache:
         start = min(call.prompt, self._sizes.get(keys[known], 0))
         estimate = tokenizer_of(call.setup.model).estimate
         estimates = [estimate(block) for block in blocks]
-        preamble = sum(block.kind in (Kind.TOOL_DEFINITION, Kind.SYSTEM) for block in blocks)
+        preamble = sum(block.kind in PREAMBLE for block in blocks)
         hidden = 0
         if known <= preamble < len(blocks) and blocks[0].kind is Kind.TOOL_DEFINITION:
             hidden = min(rules.tool_instructions, call.prompt - start)

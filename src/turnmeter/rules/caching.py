@@ -34,7 +34,6 @@ class CacheRules(Struct, frozen=True, kw_only=True):
     renews_without_output: bool = True  # so keep-alive calls are possible
     keeps_thinking: bool = True  # across user prompts
     refuses_edits: bool = False  # a history that the client edited before a thinking block may be an error
-    clears_on_server: bool = False
     compacts_on_server: bool = False
     defers_tools: bool = True
     calls_from_code: bool = True  # in Anthropic's way; how OpenAI bills its own is not published
@@ -82,7 +81,6 @@ _ROWS: Final = (
         {
             "minimum": 512,
             "tool_instructions": 286 - 180,
-            "clears_on_server": True,
             "compacts_on_server": True,
             "breakers": {"speed": "system"}
             | dict.fromkeys(("tool_choice", "thinking", "effort", "format"), "messages"),

@@ -146,9 +146,7 @@ class Prices:
         quote = next(filter(None, quotes), None)
         rates = UNPRICED
         if quote:
-            quote.complete(
-                maker_of(model), listings[-1], time, is_own=quote.listing.source == "your settings"
-            )
+            quote.complete(maker_of(model), listings[-1], is_own=quote.listing.source == "your settings")
             quote.apply_tier(setup, model, listings[-1])
             if region := _premium_region(setup, model):
                 quote.scale(_REGION_FACTOR, f"region {region}")
@@ -186,7 +184,7 @@ class _Quote:
         row = _row_at(listing, "", time)
         return cls(listing, row, time, prompt) if row and "input" in _at_size(row, prompt) else None
 
-    def complete(self, maker: str, listed: Listing, time: float, is_own: bool) -> None:
+    def complete(self, maker: str, listed: Listing, is_own: bool) -> None:
         """Fills in the rates that a list leaves implied."""
         units = self.units
         if not is_own:
@@ -194,8 +192,8 @@ class _Quote:
                 units.setdefault("long_write", units["input"] * _LONG_WRITE_FACTORS[maker])
             for name in ("cache_write", "long_write", "cache_read"):
                 units.setdefault(name, units["input"])
-        elif listed is not self.listing and (public := _Quote.of(listed, time, self.prompt)):
-            public.complete(maker, listed, time, is_own=False)
+        elif listed is not self.listing and (public := _Quote.of(listed, self.time, self.prompt)):
+            public.complete(maker, listed, is_own=False)
             share = units["input"] / (public.units["input"] or 1)
             self.units = {x: rate * (share if x in COUNTS else 1) for x, rate in public.units.items()} | units
         if maker in _CONTAINER_SECOND:

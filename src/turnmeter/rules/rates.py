@@ -69,4 +69,3 @@ class Rates(Struct, frozen=True):
 
 
 UNPRICED: Final = Rates(missing=COUNTS)
-FREE: Final = Rates()

@@ -15,6 +15,7 @@ from turnmeter.errors import TurnmeterError
 from turnmeter.model import Image, Setup
 from turnmeter.rules.images import Size, checked_rule, image_tokens, own_rules, seen_size
 from turnmeter.rules.images.limits import limits_of
+from turnmeter.rules.images.methods import within
 from turnmeter.rules.models import maker_of
 from turnmeter.settings import load_settings
 from turnmeter.sources.image_files import checked_size, picture_of, size_named
@@ -121,11 +122,6 @@ def api_of(model: str) -> Api:
 def text_block(text: str, api: Api) -> dict[str, Any]:
     kind = {"anthropic": "text", "chat": "text", "responses": "input_text"}.get(api)
     return {"type": kind, "text": text} if kind else {"text": text}
-
-
-def within(size: Size, box: Size) -> Size:
-    scale = min(1, box[0] / size[0], box[1] / size[1])
-    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
 def resized(picture: Pillow.Image, size: Size) -> Pillow.Image:

@@ -42,14 +42,14 @@ def prepare_image(
     framer, picture = Framer(model, detail, platform), opened(image)
     left, top, right, bottom = pixel_box((0, 0, *picture.size) if crop is None else crop, picture.size)
     picture = picture.crop((left, top, right, bottom))
-    whole = framer.fitted(picture, (left, top, right, bottom), size_of(size) if size else None)
-    if not trim:
-        return whole
-    box = _content_box(picture)
-    scale, part = whole.width / picture.width, picture.crop(box)
-    region = left + box[0], top + box[1], left + box[2], top + box[3]
-    trimmed = framer.fitted(part, region, (ceil(part.width * scale), ceil(part.height * scale)))
-    return trimmed if (trimmed.tokens or 0) <= (whole.tokens or 0) else whole
+    limit = size_of(size) if size else None
+    if trim:
+        whole, box = framer.fit(picture.size, limit), _content_box(picture)
+        scale, part = whole[0] / picture.width, picture.crop(box)
+        scaled = ceil(part.width * scale), ceil(part.height * scale)
+        if (framer.tokens(framer.fit(part.size, scaled)) or 0) <= (framer.tokens(whole) or 0):
+            return framer.fitted(part, (left + box[0], top + box[1], left + box[2], top + box[3]), scaled)
+    return framer.fitted(picture, (left, top, right, bottom), limit)
 
 
 class Answered(NamedTuple, Generic[T]):

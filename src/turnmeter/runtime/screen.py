@@ -8,8 +8,9 @@ from PIL import Image as Pillow
 from turnmeter.errors import TurnmeterError
 from turnmeter.rules.images import Size
 from turnmeter.rules.images.limits import advised_frames
+from turnmeter.rules.images.methods import within
 from turnmeter.rules.models import maker_of
-from turnmeter.runtime.frames import Frame, Framer, Source, opened, pixel_box, resized, size_of, within
+from turnmeter.runtime.frames import Frame, Framer, Source, opened, pixel_box, resized, size_of
 
 _GEMINI_GRID: Final = 1000
 

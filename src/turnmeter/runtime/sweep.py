@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from turnmeter.errors import TurnmeterError
 from turnmeter.rules.images import Size
+from turnmeter.rules.units import name_frame
 from turnmeter.runtime.faults import warn_once
 from turnmeter.runtime.frames import size_of
 from turnmeter.runtime.recorder import new_id
@@ -37,7 +38,7 @@ def resolution_sweep(
     wanted = list(dict.fromkeys(map(size_of, sizes)))
     if len(wanted) < 2 or not names or repeats < 1:
         raise TurnmeterError("a sweep needs two or more sizes, a task, and at least one repeat")
-    sweep, frames = new_id()[:4], {size: "{}x{}".format(*size) for size in wanted}
+    sweep, frames = new_id()[:4], {size: name_frame(size) for size in wanted}
     for turn, name in enumerate(names * repeats):
         # The sizes take turns to go first, since later ones find the shared prefix cached.
         first = turn % len(wanted)

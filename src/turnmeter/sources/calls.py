@@ -57,6 +57,11 @@ def session_key(session: str, call: Call) -> int:
     return call_key(f"{session}:{call.cache_read}:{call.output}", call.prompt)
 
 
+def claude_session_key(session: str | None, read: int, prompt: int) -> int:
+    """Telemetry and trajectories may know a call of Claude Code's only by its session and counts."""
+    return call_key(f"{session}:{read}", prompt)
+
+
 def uncached(prompt: int, cached: int) -> int:
     """More cached than prompt can only mean that the prompt's count leaves the cache out."""
     return prompt - cached if cached <= prompt else prompt

@@ -12,6 +12,7 @@ from typing import IO, Final, NamedTuple
 from turnmeter.errors import TurnmeterError
 from turnmeter.model import Problem
 from turnmeter.rules.images import Size
+from turnmeter.rules.units import name_frame
 
 LONGEST_SIDE: Final = 10**6
 
@@ -54,7 +55,7 @@ def checked_size(width: int, height: int) -> Size:
 def picture_of(image: str | os.PathLike[str] | bytes | Size) -> Picture:
     """From a size, a path or a file's content."""
     if isinstance(image, tuple):
-        return Picture("{}x{}".format(*image), *checked_size(*image))
+        return Picture(name_frame(image), *checked_size(*image))
     if isinstance(image, str) and (size := size_named(image)):
         return picture_of(size)
     name = "the image" if isinstance(image, bytes) else os.path.expanduser(image)

@@ -114,7 +114,7 @@ class AnonymousBooks:
 
     def _real(self, selection: Selection) -> Selection:
         """It may take in more threads than were asked for, and never fewer."""
-        if not (selection.agents or selection.projects or selection.sessions):
+        if not selection.narrows_threads:
             return selection
         sessions = {head.session for head, hidden in self._heads if selection.has_thread(hidden)}
         return replace(selection, agents=(), projects=(), sessions=tuple(sessions) or _NOBODY)

@@ -114,11 +114,11 @@ class TeamBooks:
 
     def _selected(self, selection: Selection) -> pa.Table:
         index = self._index
-        if selection.agents or selection.sessions or selection.projects:
+        if selection.narrows_threads:
             selection = replace(selection, projects=self._with_hashes(selection.projects))
             heads = _heads(index.select(["id", "agent", "session", "depth", "project"]))
             index = rows_at(index, np.flatnonzero(list(map(selection.has_thread, heads))))
-        if selection.since is not None or selection.until is not None or selection.models:
+        if selection.narrows_calls:
             index = rows_at(index, np.flatnonzero(_has_selected_calls(index["tallies"], selection)))
         return index
 

@@ -18,7 +18,7 @@ def draw_advice(result: dict[str, Any], offer: bool = False) -> str:
         title = f"Of {text.money(billed)}{period}, these would have saved {saved}"
     else:
         title = f"Nothing is worth changing in the {text.money(billed)} spent{period}"
-    parts, section = [text.paragraph(title, bold=True, fg=text.ACCENT)], ""
+    parts, section = [text.headline(title)], ""
     for number, advice in enumerate(result["advice"], 1):
         own = _SECTIONS[2 if advice["kind"] == "habit" else not advice["lossless"]]
         heading = f"{text.heading(own)}\n" if own != section else ""
@@ -58,7 +58,7 @@ def _entry(number: int, advice: Row) -> Iterator[str]:
 
 def _effect(effect: Row) -> Iterator[str]:
     title = f"Since {text.minute(effect['applied_at'])} [{effect['agent']}]: {'; '.join(effect['changes'])}"
-    yield text.paragraph(title, bold=True, fg=text.ACCENT)
+    yield text.headline(title)
     if not effect["after"]["sessions"]:
         yield "No session has started since."
         return

@@ -27,20 +27,16 @@ def draw_cache(report: dict[str, Any]) -> str:
     parts = [
         text.heading(title if total["misses"] else "No cache misses"),
         _causes(report["causes"]),
-        _section("What to do", "\n".join(map(_fix, report["causes"][:_FIXES_SHOWN]))),
-        _section("Dearest misses", _misses(report["misses"][:_MISSES_SHOWN])),
-        _section("Gaps between calls", _gaps([gap for gap in report["gaps"] if gap["calls"]])),
-        _section(
+        text.section("What to do", "\n".join(map(_fix, report["causes"][:_FIXES_SHOWN]))),
+        text.section("Dearest misses", _misses(report["misses"][:_MISSES_SHOWN])),
+        text.section("Gaps between calls", _gaps([gap for gap in report["gaps"] if gap["calls"]])),
+        text.section(
             f"Compactions: medians of {len(report['compactions'])}", _compactions(report["compactions"])
         ),
-        _section("Blow-ups", _blowups(report["blowups"])),
+        text.section("Blow-ups", _blowups(report["blowups"])),
         text.notes([_EVIDENCE] * bool(total["misses"]) + list(report["notes"])),
     ]
     return "\n\n".join(filter(None, parts))
-
-
-def _section(title: str, body: str) -> str:
-    return f"{text.heading(title)}\n{body}" if body else ""
 
 
 def _causes(causes: list[Row]) -> str:

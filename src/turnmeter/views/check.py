@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Final
 
+from turnmeter.analysis.tasks.gauges import is_share
 from turnmeter.views import text
 from turnmeter.views.compare import change_table
 from turnmeter.views.table import Column, Row, table
@@ -36,7 +37,7 @@ def _amount(figure: str, value: float | None) -> str:
         return text.BLANK
     if figure.endswith("_usd"):
         return f"${value:,.{4 if value >= 0.01 else 6}f}"
-    return f"{value:.1%}" if "rate" in figure or "share" in figure else f"{value:,.1f}".removesuffix(".0")
+    return f"{value:.1%}" if is_share(figure) else f"{value:,.1f}".removesuffix(".0")
 
 
 def _cells(check: Row) -> Row:
@@ -69,7 +70,7 @@ def draw_check(result: Row) -> str:
     if result["has_baseline"]:
         why = change_table(_GREW, content, ("before", "now"))
     else:
-        why = f"{text.heading(_DEAREST)}\n{table(_CONTENT, content[:_SHOWN])}" if content else ""
+        why = text.section(_DEAREST, table(_CONTENT, content[:_SHOWN]))
     parts = [
         table(_CHECKS, list(map(_cells, result["checks"]))),
         "\n".join(text.paragraph(finding, "- ") for finding in _findings(result)),

@@ -58,7 +58,7 @@ def heaviest_table(blocks: Sequence[Row], top: int = _FINDINGS) -> str:
         Column("cost_usd", "cost", text.money),
     )
     rows = [{**block, "name": block_name(block)} for block in blocks[:top] if block["cost_usd"]]
-    return f"{text.heading('Heaviest blocks')}\n{table(columns, rows)}" if rows else ""
+    return text.section("Heaviest blocks", table(columns, rows))
 
 
 def block_name(block: Row) -> str:
@@ -70,7 +70,7 @@ def block_name(block: Row) -> str:
 def _finding(title: str, columns: Sequence[Column], rows: Sequence[Row]) -> str:
     cost = text.money(sum(row["cost_usd"] for row in rows))
     drawn = table([*columns, Column("cost_usd", "cost", text.money)], rows[:_FINDINGS])
-    heading = text.paragraph(f"{title}: {len(rows):,} in all, {cost}", bold=True, fg=text.ACCENT)
+    heading = text.headline(f"{title}: {len(rows):,} in all, {cost}")
     return f"{heading}\n{drawn}"
 
 

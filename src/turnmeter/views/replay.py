@@ -48,11 +48,7 @@ def _verdict(result: dict[str, Any], policy: Policy) -> str:
     saving, counts = result["saving_usd"], result["replayed"]
     share = f" ({abs(result['saving_share']):.1%})" if result["saving_share"] else ""
     effect = f"{'saves' if saving > 0 else 'costs an extra'} {text.money(abs(saving))}{share}"
-    lines = [
-        text.paragraph(
-            f"{policy.flags()} {effect if saving else 'changes nothing'}", bold=True, fg=text.ACCENT
-        )
-    ]
+    lines = [text.headline(f"{policy.flags()} {effect if saving else 'changes nothing'}")]
     if result["range_usd"]:
         low, high = (text.money(result["baseline_usd"] - cost) for cost in reversed(result["range_usd"]))
         lines.append(text.paragraph(f"Simulated; the saving may be from {low} to {high}."))
@@ -100,7 +96,7 @@ def _curve(
 
 def _assumed(result: dict[str, Any]) -> str:
     lines = [text.paragraph(line, "· ") for line in result["assumptions"]]
-    return "\n".join([text.heading("Assumed"), *lines]) if lines else ""
+    return text.section("Assumed", "\n".join(lines))
 
 
 def draw_estimate(result: dict[str, Any], in_dollars: bool) -> str:
@@ -119,7 +115,7 @@ def draw_estimate(result: dict[str, Any], in_dollars: bool) -> str:
     calls = text.counted(result["calls"], "call")
     title = f"{show(result['cost'])} for {calls} with {Policy.of(result['policy']).flags()}"
     parts = [
-        "\n".join([text.paragraph(title, bold=True, fg=text.ACCENT), *map(text.paragraph, facts)]),
+        "\n".join([text.headline(title), *map(text.paragraph, facts)]),
         _curve(result.get("sweep", modes), "cost", show),
         _assumed(result),
         text.notes(["Simulated.", *result["notes"]]),

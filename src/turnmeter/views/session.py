@@ -27,7 +27,7 @@ def draw_session(session: dict[str, Any]) -> str:
 
 def draw_context(session: dict[str, Any]) -> str:
     """The title and the chart alone, which fit one screen."""
-    title = text.paragraph(f"{session['agent']} session {session['session']}", bold=True, fg=text.ACCENT)
+    title = text.headline(f"{session['agent']} session {session['session']}")
     heading = f"{title}\n{text.safe(text.shorten(session['project'], text.screen_width()))}".rstrip()
     return "\n\n".join([heading, *("\n".join(_chart(main["calls"])) for main in _main_first(session)[:1])])
 
@@ -93,9 +93,7 @@ def _events(calls: Sequence[Row]) -> str:
         Column("cost_usd", "that call", text.money),
     )
     title = "Gaps and compactions" + (f", the dearest of {len(events)}" if len(events) > len(dearest) else "")
-    return (
-        f"{text.heading(title)}\n{table(columns, sorted(dearest, key=lambda x: x['call']))}" if events else ""
-    )
+    return text.section(title, table(columns, sorted(dearest, key=lambda x: x["call"])))
 
 
 def _subagents(threads: Sequence[Row]) -> str:
@@ -117,4 +115,4 @@ def _subagents(threads: Sequence[Row]) -> str:
         Column("cost_usd", "cost", text.money),
     )
     title = "Other threads" + (f", the dearest of {len(threads)}" if len(threads) > len(rows) else "")
-    return f"{text.heading(title)}\n{table(columns, rows)}" if rows else ""
+    return text.section(title, table(columns, rows))

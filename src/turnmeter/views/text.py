@@ -30,6 +30,15 @@ def heading(text: str) -> str:
     return style(safe(text), bold=True, fg=ACCENT)
 
 
+def headline(text: str) -> str:
+    """A heading that wraps."""
+    return paragraph(text, bold=True, fg=ACCENT)
+
+
+def section(title: str, body: str) -> str:
+    return f"{heading(title)}\n{body}" if body else ""
+
+
 def screen_width() -> int:
     return max(40, shutil.get_terminal_size().columns)
 

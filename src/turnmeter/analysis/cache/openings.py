@@ -9,7 +9,7 @@ from turnmeter.analysis.cache.causes import INFERRED, PROVEN
 from turnmeter.analysis.cache.chain import Link
 from turnmeter.analysis.cache.misses import Miss, miss_of
 from turnmeter.analysis.selection import Scope
-from turnmeter.model import Depth, Flag, Kind, Thread, Trait
+from turnmeter.model import PREAMBLE, Depth, Flag, Kind, Thread, Trait
 from turnmeter.rules.rates import Rates
 from turnmeter.rules.tokens import tokenizer_of
 
@@ -36,7 +36,7 @@ def opening_of(thread: Thread, links: list[Link], scope: Scope) -> Opening | Non
     if not links or not scope.selection.bills(links[0].call) or not links[0].shows_cache:
         return None
     call = links[0].call
-    leading = takewhile(lambda block: block.kind in (Kind.SYSTEM, Kind.TOOL_DEFINITION), thread.blocks)
+    leading = takewhile(lambda block: block.kind in PREAMBLE, thread.blocks)
     prefix = [block for block in leading if block.enters <= links[0].index] if call.request else []
     identity = tuple(block.fingerprint for block in prefix) or (thread.session, thread.subagent or thread.id)
     tokens = min(call.prompt, round(sum(map(tokenizer_of(call.setup.model).estimate, prefix))))

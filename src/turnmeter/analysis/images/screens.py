@@ -157,7 +157,8 @@ def screens(books: Books, scope: Scope, by: tuple[str, ...] = DEFAULT_GROUPS) ->
         for key, groups in batch:
             for group, looks in groups.items():
                 by_run[key][group].add(looks)
-    pictured = [run for run in all_runs(books, scope) if any(x.reads for x in by_run[run.key].values())]
+    keys = {key for key, groups in by_run.items() if any(looks.reads for looks in groups.values())}
+    pictured = [run for run in all_runs(books, scope) if run.key in keys] if keys else []
     attempts, sessions, notes = select(pictured, scope.selection)
     sums: defaultdict[Key, Looks] = defaultdict(Looks)
     homes: defaultdict[Key, list[_Task]] = defaultdict(list)

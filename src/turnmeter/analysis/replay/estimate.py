@@ -1,6 +1,7 @@
 """What an agent that is not built yet would cost: a replay of a made-up thread."""
 
 import time
+from functools import cache
 from typing import Any, Final, NamedTuple
 
 from msgspec.structs import replace
@@ -72,6 +73,7 @@ def estimate(sketch: Sketch, policy: Policy, prices: Prices) -> dict[str, Any]:
     notes = list(vet(policy, {sketch.setup: None}, prices, None if sketch.setup.model else rules))
     policy = replace(policy, cache=policy.cache or "all")
 
+    @cache
     def bill_of(policy: Policy) -> Bill:
         return run(script, policy, prices, assumed)
 

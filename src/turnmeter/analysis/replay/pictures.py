@@ -11,6 +11,7 @@ from turnmeter.analysis.replay.script import Piece, Script, Step
 from turnmeter.model import Block, Image, Kind
 from turnmeter.rules.images import image_tokens
 from turnmeter.rules.images.limits import limits_of
+from turnmeter.rules.images.methods import within
 from turnmeter.rules.policy import Policy
 from turnmeter.rules.prices import Prices
 
@@ -18,11 +19,8 @@ _ZOOM_CALL_TOKENS: Final = 80
 
 
 def fitted(image: Image, policy: Policy) -> Image:
-    width, height = policy.frame or (image.width, image.height)
-    scale = min(1, width / image.width, height / image.height)
-    return Image(
-        max(1, round(image.width * scale)), max(1, round(image.height * scale)), policy.detail or image.detail
-    )
+    size = image.width, image.height
+    return Image(*within(size, policy.frame or size), policy.detail or image.detail)
 
 
 def resize_images(script: Script, policy: Policy, prices: Prices, assumed: Assumptions) -> Script:

@@ -11,14 +11,13 @@ from turnmeter.analysis.cache.chain import Link, chain_of
 from turnmeter.analysis.cache.differences import differences
 from turnmeter.analysis.cache.misses import diagnose, is_switch
 from turnmeter.analysis.selection import Scope
-from turnmeter.analysis.sizing import Layout, lay_out
+from turnmeter.analysis.sizing import PREFIX_KINDS, Layout, lay_out
 from turnmeter.model import Block, Depth, Flag, Kind, Money, Setup, Thread
 from turnmeter.rules.caching import CacheRules
 from turnmeter.rules.rates import Rates
 
 # Smaller departures from the model are the model's own error, and stay in the replay's error.
 _TOLERATED_TOKENS: Final = 64
-_PREFIX: Final = (Kind.BASE, Kind.SYSTEM, Kind.TOOL_DEFINITION)
 _TRACKED: Final = (Kind.TOOL_RESULT, Kind.IMAGE, Kind.TOOL_DEFINITION, Kind.INSTRUCTIONS)
 
 
@@ -84,16 +83,20 @@ class Recording:
 
     def __init__(self, thread: Thread, scope: Scope, sized: bool, neighbours: Neighbours = _ALONE) -> None:
         self.links = links = chain_of(thread, scope.prices)
-        billed = [(call, scope.prices.of(call)) for call in thread.calls if scope.selection.bills(call)]
-        self.billed: Money = sum([rates.cost(call) for call, rates in billed])
+        rates_of = scope.prices.of
         # Side calls and fees are the same under every policy.
         self.fixed: Money = sum(
-            sum(fee for _, fee in rates.fees_of(call)) if call.is_step else rates.cost(call)
-            for call, rates in billed
-            if call.meters or call.purpose or not call.prompt
+            sum(fee for _, fee in rates_of(call).fees_of(call)) if call.is_step else rates_of(call).cost(call)
+            for call in thread.calls
+            if (call.meters or call.purpose or not call.prompt) and scope.selection.bills(call)
         )
         self.peak = max((link.prompt for link in links), default=0)
         self._thread, self._scope, self._sized, self._neighbours = thread, scope, sized, neighbours
+
+    @cached_property
+    def billed(self) -> Money:
+        calls = filter(self._scope.selection.bills, self._thread.calls)
+        return sum([self._scope.prices.of(call).cost(call) for call in calls])
 
     @cached_property
     def script(self) -> Script:
@@ -106,7 +109,7 @@ class Recording:
             layout = lay_out(thread, self._scope.prices.image_rules)
             _add_pieces(steps, layout)
             leading = zip(layout.stretches[0].slots, layout.stretches[0].tokens, strict=True)
-            prefix = sum(tokens for slot, tokens in leading if layout.blocks[slot].kind in _PREFIX)
+            prefix = sum(tokens for slot, tokens in leading if layout.blocks[slot].kind in PREFIX_KINDS)
         marked = (link.cached for link, step in zip(links, steps, strict=True) if step.caching == "prefix")
         return Script(steps, next(marked, prefix), floor, not thread.subagent, self._neighbours)
 
@@ -121,7 +124,7 @@ class Recording:
 
 def _preamble_of(thread: Thread) -> int:
     """How many blocks of the first request are tools and system prompt."""
-    leading = takewhile(lambda block: block.kind in _PREFIX, thread.blocks)
+    leading = takewhile(lambda block: block.kind in PREFIX_KINDS, thread.blocks)
     return sum(block.enters == 0 for block in leading) if thread.depth is Depth.BODIES else 0
 
 

@@ -123,7 +123,7 @@ def compare(
     _mark_frontier(rows)
 
     def beats(one: int, other: int) -> bool:
-        return not any(rows[one][name] for name in _MISSING) and judge.is_cheaper(units[one], units[other])
+        return not _lacks(rows[one]) and judge.is_cheaper(units[one], units[other])
 
     bills = [bill_of(side.runs) for side in sides]
     contents = [content_of(x.books, scope, x.runs) for x in sides]

@@ -146,3 +146,7 @@ _GAPS: Final[dict[str, tuple[Callable[[Measures], int], str]]] = {
     "causes": (lambda x: x.stability.unexplained, "misses that only the requests could explain: {:,}"),
     "images": (lambda x: not x.of_images["image_reads"], "no images were sent"),
 }
+
+
+def is_share(figure: str) -> bool:
+    return "rate" in figure or "share" in figure

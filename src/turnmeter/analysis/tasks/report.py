@@ -10,7 +10,7 @@ from turnmeter.analysis.selection import Scope, Selection
 from turnmeter.analysis.tasks.attempts import Run, Spend, runs_in
 from turnmeter.analysis.totals import Totals
 from turnmeter.errors import TurnmeterError
-from turnmeter.model import DOLLAR, dollars
+from turnmeter.model import dollars
 
 TAG: Final = "tag:"
 OUTCOMES: Final = {True: "success", False: "failure", None: UNKNOWN}
@@ -80,13 +80,13 @@ def figures_of(runs: Sequence[Run]) -> dict[str, Any]:
             successes += 1
             completed.add(attempt.task)
     incomplete = bool(spend.unpriced_tokens or spend.unpriced_fees or spend.no_usage or unmeasured)
-    usd = None if incomplete and not spend.cost else 1 / DOLLAR
-    cost = usd and dollars(spend.cost)
+    is_priced = bool(spend.cost) or not incomplete
+    cost = dollars(spend.cost) if is_priced else None
     steps = None if spend.summed else spend.steps
     recorded = [run.recorded_cost for run in runs]
     recorded_cost = dollars(sum(filter(None, recorded))) if runs and None not in recorded else None
-    by_attempt = percentiles([dollars(run.spend.cost) for run in runs] if usd else [])
-    by_task = percentiles([dollars(amount) for amount in task_costs.values()] if usd else [])
+    by_attempt = percentiles([dollars(run.spend.cost) for run in runs] if is_priced else [])
+    by_task = percentiles([dollars(amount) for amount in task_costs.values()] if is_priced else [])
     return {
         "attempts": len(runs),
         "successes": successes,
@@ -109,8 +109,8 @@ def figures_of(runs: Sequence[Run]) -> dict[str, Any]:
         "p95_attempt_usd": by_attempt[1],
         "p50_task_usd": by_task[0],
         "p95_task_usd": by_task[1],
-        "failed_usd": usd and dollars(failed_cost),
-        "retries_usd": usd and dollars(spare_retries),
+        "failed_usd": dollars(failed_cost) if is_priced else None,
+        "retries_usd": dollars(spare_retries) if is_priced else None,
         "wasted_share": per(failed_cost + spare_retries, spend.cost),
         "tool_fees_usd": dollars(spend.fees),
         "recorded_cost_usd": recorded_cost,

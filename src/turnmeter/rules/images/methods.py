@@ -142,3 +142,8 @@ _METHODS: Final[dict[Method, Callable[[Rule, Size], Look]]] = {
     "crops": _crops,
     "flat": _flat,
 }
+
+
+def within(size: Size, box: Size) -> Size:
+    scale = min(1, box[0] / size[0], box[1] / size[1])
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))

@@ -176,14 +176,14 @@ class Transcript:
 
     def run(self, call: ToolCall) -> None:
         """Answers a call with its function's result, or with the exception that it raised."""
-        if any(tool.is_async for tool in self._tools if tool.name == (call.toolset or call.name)):
+        if (tool := self._tool_of(call)) and tool.is_async:
             raise TurnmeterError(f"'{call.name}' is async: await it yourself, and pass its value to result()")
         content, failed = self.outcome_of(call)
         self.result(call, content, error=failed)
 
     def outcome_of(self, call: ToolCall) -> tuple[Any, bool]:
         """What a call's function gives, and whether that is an error. It changes nothing here."""
-        tool = next((tool for tool in self._tools if tool.name == (call.toolset or call.name)), None)
+        tool = self._tool_of(call)
         if tool is None:
             return f"There is no tool named '{call.name}'.", True
         if tool.run is None:
@@ -194,6 +194,9 @@ class Transcript:
             return tool.run(call), False
         except Exception as error:
             return self.failure(error)
+
+    def _tool_of(self, call: ToolCall) -> Tool | None:
+        return next((tool for tool in self._tools if tool.name == (call.toolset or call.name)), None)
 
     @staticmethod
     def failure(error: Exception) -> tuple[str, bool]:

@@ -13,8 +13,9 @@ from turnmeter.dialects.wire import Json
 from turnmeter.errors import TurnmeterError
 from turnmeter.model import Image
 from turnmeter.rules.images import Size, image_tokens, seen_size
+from turnmeter.rules.images.methods import within
 from turnmeter.rules.units import name_frame
-from turnmeter.runtime.frames import MOST_PIXELS, Frame, Framer, opened, text_block, within
+from turnmeter.runtime.frames import MOST_PIXELS, Frame, Framer, opened, text_block
 from turnmeter.runtime.transcript.api import Api
 from turnmeter.runtime.transcript.history import History, Part
 

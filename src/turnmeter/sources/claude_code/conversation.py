@@ -10,6 +10,7 @@ from turnmeter.dialects.anthropic_usage import Usage, calls_of, with_modifiers
 from turnmeter.dialects.blocks import call_key
 from turnmeter.model import Block, Call, Flag, Kind, Meter, Setup, Thread
 from turnmeter.sources.builder import ThreadBuilder
+from turnmeter.sources.calls import claude_session_key
 from turnmeter.sources.claude_code import content
 from turnmeter.sources.claude_code.lines import Attachment, Line, Message, ModelCall
 
@@ -130,7 +131,8 @@ class Conversation:
         # Copies keep a line's uuid and time even where they lose both ids.
         own_line, prompt = line.uuid or f"{time or line.session_id}/{len(self.builder.calls)}", usage.prompt
         is_doubtful = not request_id and 0 < len(message_id) < _SHORTEST_REAL_ID
-        keys = call_key(own_line, prompt + int(abs(time or 0))), _session_key(line, call.cache_read, prompt)
+        by_line = call_key(own_line, prompt + int(abs(time or 0)))
+        keys = by_line, claude_session_key(line.session_id, call.cache_read, prompt)
         ids: tuple[int, ...] = (call_key(request_id, prompt),) if request_id else ()
         if message_id:
             ids = call_key(f"{message_id}{time}" if is_doubtful else message_id, prompt), *ids
@@ -209,14 +211,10 @@ class Conversation:
             call.time = line.timestamp.timestamp() if line.timestamp else None
             call.purpose = purpose
             call.keys = call.seeks = (call_key(identity or f"{line.uuid}{line.timestamp}", call.prompt),)
-            call.keys += (_session_key(line, call.cache_read, call.prompt),) if call.prompt else ()
+            if call.prompt:
+                call.keys += (claude_session_key(line.session_id, call.cache_read, call.prompt),)
             self.builder.add_call(call)
         return calls[-1]
-
-
-def _session_key(line: Line, read: int, prompt: int) -> int:
-    """Telemetry and trajectories may know a call only by its session and counts."""
-    return call_key(f"{line.session_id}:{read}", prompt)
 
 
 def _first_word(text: Raw) -> str:

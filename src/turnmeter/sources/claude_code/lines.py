@@ -2,21 +2,12 @@
 
 from typing import Final
 
-from msgspec import Raw, Struct, field, json
+from msgspec import Raw, field, json
 
 from turnmeter.dialects.anthropic_usage import Usage
 from turnmeter.model import Count
 from turnmeter.sources.calls import Moment
-
-ABSENT: Final = Raw()
-
-
-class Fields(Struct, gc=False):
-    pass
-
-
-class CamelFields(Struct, gc=False, rename="camel"):
-    pass
+from turnmeter.sources.documents import ABSENT, CamelFields, Fields
 
 
 class ImageSource(Fields):

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from turnmeter.dialects.blocks import call_key, content_block
 from turnmeter.model import Block, Call, Depth, Flag, Kind, Quota, Setup, Thread, Trait
 from turnmeter.sources.builder import ThreadBuilder
+from turnmeter.sources.calls import session_key, uncached
 from turnmeter.sources.codex import content
 from turnmeter.sources.codex.lines import LINES, Info, Part, Payload, RateLimits, Usage
 from turnmeter.sources.log import Log
@@ -178,13 +179,12 @@ class _Rollout:
 
     def _add_call(self, usage: Usage, time: float | None) -> Call:
         read, written = usage.cached_input_tokens, usage.cache_write_input_tokens
-        # More cached than input can only mean that the input leaves the cache out.
-        fresh = usage.input_tokens - (read + written if read + written <= usage.input_tokens else 0)
+        fresh = uncached(usage.input_tokens, read + written)
         call = Call(
             time, self._setup, fresh, written, read, usage.output_tokens, start=self._asked_at, end=time
         )
         call.reasoning = usage.reasoning_output_tokens
-        call.keys = (call_key(f"{self.thread.id}:{read}:{call.output}", call.prompt),)
+        call.keys = (session_key(self.thread.id, call),)
         self.builder.add_call(call, self._answer_from)
         self._answer_from, self._asked_at = None, time
         return call

@@ -6,8 +6,7 @@ from msgspec import Raw, Struct, json
 
 from turnmeter.model import Count
 from turnmeter.sources.calls import Moment
-
-ABSENT: Final = Raw()
+from turnmeter.sources.documents import ABSENT
 
 
 class Fields(Struct, gc=False, frozen=True):
@@ -84,13 +83,11 @@ class Payload(Fields, frozen=True):
     model: str | None = None
     effort: str | None = None
     service_tier: str | None = None
-    turn_id: str | None = None
     thread_settings: Settings | None = None
     info: Info | None = None
     rate_limits: RateLimits | None = None
     # token_usage_record
     response_id: str | None = None
-    thread_id: str | None = None
     usage: Usage | None = None
     # response_item
     role: str | None = None

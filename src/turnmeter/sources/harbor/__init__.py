@@ -8,10 +8,11 @@ from typing import Any, Final
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest as fingerprint
 
-from turnmeter.dialects.blocks import call_key, content_block
+from turnmeter.dialects.blocks import content_block
 from turnmeter.model import Attempt, Call, Depth, Flag, Kind, Thread, Trait
 from turnmeter.sources.builder import ThreadBuilder
 from turnmeter.sources.calls import (
+    claude_session_key,
     flag_gaps,
     identify,
     money,
@@ -150,7 +151,7 @@ class _Run:
         logs = (self.trajectory.session_id or "", str(self._path.parent))
         call.seeks += tuple(session_key(name, call) for name in logs if name)
         if agent.name.endswith("claude-code"):
-            call.seeks += (call_key(f"{self.trajectory.session_id}:{call.cache_read}", call.prompt),)
+            call.seeks += (claude_session_key(self.trajectory.session_id, call.cache_read, call.prompt),)
         builder.add_call(call)
 
 

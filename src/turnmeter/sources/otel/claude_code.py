@@ -10,7 +10,8 @@ from turnmeter.dialects.blocks import call_key
 from turnmeter.dialects.targets import describe_call
 from turnmeter.model import DOLLAR, Call, Count, Depth, Flag, Kind, Setup, Thread, Trait
 from turnmeter.sources.builder import ThreadBuilder
-from turnmeter.sources.otel.events import Amount, Stamp, sized_block
+from turnmeter.sources.calls import Moment, claude_session_key
+from turnmeter.sources.otel.events import Amount, sized_block
 from turnmeter.sources.otel.otlp import Signal
 
 _NAMES: Final = {
@@ -24,7 +25,7 @@ _PLATFORMS: Final = {"bedrock": "bedrock", "vertex": "vertex", "foundry": "azure
 
 class _Event(Struct, gc=False):
     session: str = field(default="", name="session.id")
-    stamp: Stamp | None = field(default=None, name="event.timestamp")
+    stamp: Moment | None = field(default=None, name="event.timestamp")
     sequence: int = field(default=0, name="event.sequence")
     provider: str = field(default="", name="anthropic.provider")
     agent_name: str = field(default="", name="agent.name")
@@ -168,7 +169,7 @@ def _call(event: _Event, identity: str) -> Call:
     named = event.request_id and not call.error
     call.keys = (call_key(event.request_id if named else identity, call.prompt),)
     # Older versions, and Bedrock, give no request id; the log then knows the call by its session and counts.
-    call.seeks = (*call.keys, call_key(f"{event.session}:{call.cache_read}", call.prompt))
+    call.seeks = (*call.keys, claude_session_key(event.session, call.cache_read, call.prompt))
     return call
 
 

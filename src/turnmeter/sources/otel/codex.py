@@ -10,8 +10,8 @@ from turnmeter.dialects.blocks import call_key, content_block
 from turnmeter.dialects.targets import describe_call
 from turnmeter.model import Block, Call, Count, Depth, Flag, Kind, Setup, Thread, Trait
 from turnmeter.sources.builder import ThreadBuilder
-from turnmeter.sources.calls import session_key
-from turnmeter.sources.otel.events import Amount, Stamp, sized_block
+from turnmeter.sources.calls import Moment, session_key
+from turnmeter.sources.otel.events import Amount, sized_block
 from turnmeter.sources.otel.otlp import Signal
 
 _NAMES: Final = frozenset({"codex.api_request", "codex.user_prompt", "codex.tool_result"})
@@ -22,7 +22,7 @@ _INNER_CALL: Final = (
 
 class _Event(Struct, gc=False):
     conversation: str = field(default="unknown", name="conversation.id")
-    stamp: Stamp | None = field(default=None, name="event.timestamp")
+    stamp: Moment | None = field(default=None, name="event.timestamp")
     version: str = field(default="", name="app.version")
     status: int | str = field(default=200, name="http.response.status_code")
     model: str = ""

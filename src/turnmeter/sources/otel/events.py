@@ -1,6 +1,5 @@
 """What the readers of agents' events share."""
 
-from datetime import datetime
 from typing import Annotated, Final, TypeAlias
 
 from msgspec import Meta
@@ -8,7 +7,6 @@ from msgspec import Meta
 from turnmeter.model import Block, Kind
 
 Amount: TypeAlias = Annotated[float, Meta(ge=0, le=10**9)]
-Stamp: TypeAlias = Annotated[datetime, Meta(tz=True)]
 
 # Of source code and prose as JSON, by `rules.tokens.measure`.
 _CHANGES_PER_BYTE: Final = 0.85

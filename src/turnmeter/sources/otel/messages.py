@@ -9,7 +9,7 @@ from msgspec import json
 from turnmeter.dialects import openai_chat, prompt
 from turnmeter.dialects.prompt import Piece
 from turnmeter.dialects.wire import MALFORMED, Json
-from turnmeter.model import Block, Kind, Trait
+from turnmeter.model import PREAMBLE, Block, Kind, Trait
 from turnmeter.sources.otel.otlp import Attributes
 
 _NUMBERED: Final = re.compile(
@@ -36,7 +36,7 @@ def prompt_blocks(given: Attributes) -> list[Block]:
     for block in blocks:
         if block.kind is Kind.TOOL_RESULT and (asked := calls.get(block.tool_call_id)):
             _answers(block, asked)
-    return blocks if any(block.kind not in (Kind.SYSTEM, Kind.TOOL_DEFINITION) for block in blocks) else []
+    return blocks if any(block.kind not in PREAMBLE for block in blocks) else []
 
 
 def tool_blocks(given: Attributes) -> list[Block]:

@@ -7,7 +7,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from turnmeter.dialects.blocks import call_key
-from turnmeter.model import Block, Call, Depth, Kind, Thread, Trait
+from turnmeter.model import PREAMBLE, Block, Call, Depth, Kind, Thread, Trait
 from turnmeter.sources.builder import ThreadBuilder
 from turnmeter.sources.otel.otlp import Signal
 from turnmeter.sources.otel.spans import Role, Span, span_of
@@ -15,7 +15,6 @@ from turnmeter.sources.otel.spans import Role, Span, span_of
 _MAX_DEPTH: Final = 100  # also ends a loop of parents
 _OPEN_CHAINS: Final = 16  # how many of an agent's latest threads a call may continue
 _CLOCK_SLACK: Final = 0.05
-_PREAMBLE: Final = (Kind.TOOL_DEFINITION, Kind.SYSTEM)
 _GENERATED: Final = (Kind.TEXT, Kind.THINKING, Kind.TOOL_CALL)
 
 
@@ -174,7 +173,7 @@ class _Chain(ThreadBuilder):
 
     def _show(self, blocks: list[Block]) -> None:
         """Makes the context equal to a recorded prompt."""
-        preamble = next(at for at, block in enumerate(blocks) if block.kind not in _PREAMBLE)
+        preamble = next(at for at, block in enumerate(blocks) if block.kind not in PREAMBLE)
         self.set_prefix(blocks[:preamble])
         messages = blocks[preamble:]
         pairs = enumerate(zip(self._shown, messages, strict=False))

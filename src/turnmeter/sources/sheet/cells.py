@@ -52,7 +52,7 @@ class Cells:
         self.lines = [line for line, _ in rows]
         by_place = list(zip_longest(*(cells for _, cells in rows), fillvalue=""))
         self._texts = {
-            field: [text.strip() for text in by_place[column.place]]
+            field: list(by_place[column.place])
             for field, column in self.columns.items()
             if column.place < len(by_place)
         }

@@ -14,9 +14,7 @@ from turnmeter.sources.threader.lineage import SPOKEN, Lineage, Link, answer_key
 from turnmeter.sources.threader.sightings import distinct, mark_repeats
 
 
-def threads_of(
-    exchanges: Iterable[Exchange], agent: str = "api", depth: Depth = Depth.BODIES
-) -> Iterator[Thread]:
+def threads_of(exchanges: Iterable[Exchange], agent: str = "api") -> Iterator[Thread]:
     """Takes time linear in the blocks sent, and leaves the exchanges as they are."""
     by_source: dict[str, list[Exchange]] = defaultdict(list)
     for exchange in distinct(exchanges):
@@ -35,7 +33,7 @@ def threads_of(
             if not builder or not builder.takes(link):
                 first = link.exchange.calls[-1]
                 name = f"{first.keys[-1]:016x}"
-                thread = Thread(name, agent, name, depth, first.start or first.time)
+                thread = Thread(name, agent, name, Depth.BODIES, first.start or first.time)
                 if builder and not link.opens:
                     thread.session, thread.parent = builder.thread.session, builder.thread.id
                 builders.append(builder := _Builder(thread))

@@ -10,10 +10,9 @@ from typing import Final
 from msgspec import Struct
 
 from turnmeter.dialects.exchange import Exchange
-from turnmeter.model import Block, Kind
+from turnmeter.model import PREAMBLE, Block, Kind
 
 SPOKEN: Final = frozenset({Kind.TEXT, Kind.THINKING, Kind.TOOL_CALL, Kind.SUMMARY})  # by the model
-_SETTING: Final = frozenset({Kind.SYSTEM, Kind.TOOL_DEFINITION})
 _CANDIDATES: Final = 12
 _DISTINCTIVE_BYTES: Final = 100  # a longer answer does not come up in two conversations by chance
 
@@ -50,7 +49,7 @@ class Lineage:
         self._by_ending: dict[int, list[Link]] = defaultdict(list)  # its last message, and its answer
 
     def add(self, exchange: Exchange) -> Link:
-        blocks = [block for block in exchange.prompt if block.kind not in _SETTING]
+        blocks = [block for block in exchange.prompt if block.kind not in PREAMBLE]
         link = Link(exchange, self._links, list(map(answer_key, blocks)))
         self._links += 1
         prefixes = list(accumulate(link.keys, lambda before, key: hash((before, key))))
