@@ -39,6 +39,7 @@ FORMS = {
     "export task": "\n".join(f"2026-07-14T10:00:00.000Z {line}" for line in LINES).encode(),
     "filter-log-events": json.dumps({"events": [{"message": line} for line in LINES]}, indent=4).encode(),
     "array": json.dumps(ENTRIES).encode(),
+    "half an emoji": "\n".join(json.dumps(one | {"note": "\ud83d"}) for one in ENTRIES).encode(),
 }
 
 

@@ -1,5 +1,7 @@
 """What a new user meets: completion, slips of the hand, narrow terminals and small numbers."""
 
+import base64
+import io
 import re
 import subprocess
 import sys
@@ -7,7 +9,8 @@ from pathlib import Path
 
 import pytest
 from click.shell_completion import ShellComplete
-from transcripts import claude_log, growing, reply, usage
+from PIL import Image
+from transcripts import claude_log, growing, reply, usage, user
 
 from turnmeter.cli import LEDGER_COMMANDS
 from turnmeter.cli import turnmeter as root
@@ -151,3 +154,60 @@ def test_every_help_fits_80_columns(turnmeter):
     names = [*root.list_commands(None), *(f"ledger {name}" for name in LEDGER_COMMANDS), "tasks mark", ""]
     helps = (turnmeter(*name.split(), "--help").stdout for name in names)
     assert [line for page in helps for line in page.splitlines() if len(line) > 80] == []
+
+
+def test_the_last_session_is_the_one_with_the_latest_call(turnmeter, home):
+    for session, times in {"aaa": (60, 840), "bbb": (300,)}.items():
+        claude_log(home, session, [reply(f"{session}{at}", usage(at), at) for at in times])
+    turnmeter("tasks", "mark", "fix", "--session", "last", "--success")
+    assert turnmeter.json("tasks")["total"]["steps"] == 2
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["estimate", "--steps", "3", "--prefix", "", "--growth", "1k", "--output", "9", "--model", "gpt-5.4"],
+        ["ledger", "sources", "--demo", "."],
+    ],
+)
+def test_an_empty_value_or_a_path_beside_the_demo_is_wrong_usage(turnmeter, arguments):
+    assert "Error:" in turnmeter(*arguments, exit_code=2).stderr
+
+
+@pytest.fixture
+def aliased(home):
+    (home / "turnmeter").mkdir()
+    (home / "turnmeter" / "settings.toml").write_text('[aliases]\nours = "gpt-5.4"\n')
+
+
+def test_an_alias_has_its_models_levels_of_detail(turnmeter, aliased):
+    sketch = [
+        "estimate",
+        "--steps",
+        "3",
+        "--prefix",
+        "1k",
+        "--growth",
+        "1k",
+        "--output",
+        "9",
+        "--detail",
+        "low",
+    ]
+    ours, listed = (turnmeter.json(*sketch, "--model", model)["cost"] for model in ("ours", "gpt-5.4"))
+    assert ours == listed
+
+
+def test_an_alias_has_its_models_cost_of_kept_images(turnmeter, aliased, tmp_path):
+    Image.new("L", (800, 600)).save(png := io.BytesIO(), "PNG")
+    image = {"type": "image", "source": {"data": base64.b64encode(png.getvalue()).decode()}}
+    costs = []
+    for model in "ours", "gpt-5.4":
+        lines = [
+            x
+            for n in range(1, 40)
+            for x in (user([image], n), reply(f"r{n}", usage(600 * n), n, model=model))
+        ]
+        blowups = turnmeter.json("cache", claude_log(tmp_path, model, lines))["blowups"]
+        costs += [x["cost_usd"] for x in blowups if x["pattern"] == "images_kept"]
+    assert costs[0] == costs[1] > 0

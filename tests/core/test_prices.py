@@ -121,3 +121,9 @@ def test_prices_shows_the_row_and_its_source(turnmeter):
     prices = turnmeter.json("prices", "gpt-5.6-sol", "--date", "2026-09-01")
     assert [(row["prompt_above"], row["input"]) for row in prices["rows"]] == [(0, 4), (272_000, 8)]
     assert (prices["since"], "openai.com" in prices["source"]) == ("2026-08-21", True)
+
+
+def test_naming_a_rows_source_changes_no_rate(turnmeter, home):
+    settings(home, '[[prices]]\nmodel = "claude-opus-5"\ninput = 2\noutput = 10\nsource = "our contract"\n')
+    (row,) = turnmeter.json("prices", "claude-opus-5")["rows"]
+    assert (row["cache_read"], row["cache_write"]) == (0.2, 2.5)

@@ -71,3 +71,8 @@ def test_a_sweep_hands_its_attempts_to_compare_and_screens(turnmeter):
         ("1024x768", 2, 3),
         ("400x300", 1, 6),
     ]
+
+
+def test_an_unknown_api_is_refused_with_the_choices():
+    with pytest.raises(TurnmeterError, match="anthropic, responses"):
+        calibrate_images(object(), "gpt-5.4", api="openai")

@@ -249,3 +249,9 @@ def test_jaeger_tempo_and_openinference(api_traffic, turnmeter, name, prompt, ou
     profile = turnmeter.json("profile", path)
     billed = turnmeter.json("report", path)["total"]["cost_usd"]
     assert sum(row["cost_usd"] for row in profile["rows"]) == pytest.approx(billed, abs=1e-9)
+
+
+def test_half_an_emoji_does_not_cost_an_indented_export(tmp_path):
+    batch = spans(span("a", 0, input_tokens=26, output_tokens=9)) | {"note": "\ud83d"}
+    (tmp_path / "otel.json").write_text(json.dumps(batch, indent=2))
+    assert counts(tmp_path / "otel.json") == [(26, 0, 0, 9)]

@@ -23,7 +23,7 @@ PRICE = click.FloatRange(0, 1e6)
 def parsed(parse: Callable[[str], Any]) -> Callable[[click.Context, click.Parameter, str | None], Any]:
     def callback(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
         try:
-            return text and parse(text)
+            return None if text is None else parse(text)
         except TurnmeterError as error:
             raise click.BadParameter(str(error)) from None
 

@@ -8,7 +8,8 @@ import click
 from msgspec.structs import replace
 
 from turnmeter.analysis.books import Books
-from turnmeter.analysis.selection import Selection
+from turnmeter.analysis.selection import Scope, Selection
+from turnmeter.analysis.session import choose_session
 from turnmeter.analysis.tasks.marks import Mark, without_places
 from turnmeter.analysis.tasks.report import OUTCOMES
 from turnmeter.cli.inputs import Inputs
@@ -17,6 +18,7 @@ from turnmeter.errors import TurnmeterError
 from turnmeter.ledger.marks import load_marks, save_marks
 from turnmeter.ledger.store import open_ledger
 from turnmeter.model import Attempt
+from turnmeter.rules.prices import Prices
 from turnmeter.settings import load_settings
 from turnmeter.views import text
 from turnmeter.views.table import Column, table
@@ -105,12 +107,10 @@ def _continued(new: Mark, marks: list[Mark]) -> Mark:
 
 
 def _session_named(name: str, books: Books, within: Selection) -> str:
-    latest: dict[str, float] = {}
-    for thread, tallies in books.tallies(within):
-        latest[thread.session] = max([latest.get(thread.session, 0), *(x.time or 0 for x in tallies)])
-    if name == "last" and latest:
-        return max(latest, key=latest.__getitem__)
-    found = [name] if name in latest else [session for session in latest if name and session.startswith(name)]
+    known = {thread.session for thread, _ in books.tallies(within)}
+    if name == "last" and known:
+        return choose_session(books, Scope(within, Prices()))
+    found = [name] if name in known else [session for session in known if name and session.startswith(name)]
     if len(found) != 1:
         said = f"{len(found):,} sessions start" if found else "no session starts"
         raise TurnmeterError(f"{said} with '{name}'; `turnmeter report --by session` lists them")

@@ -117,7 +117,7 @@ class Prices:
     def _schedule(self, setup: Setup) -> _Schedule:
         billed = replace(setup, version="", branch="", effort="", window=0)
         if billed not in self._schedules:
-            rows = [row for listing in self._listings(billed) for row in listing.rows]
+            rows = [row for listing in self._listings(billed) if listing for row in listing.rows]
             dates = {row.since for row in rows}
             for discount in self.settings.discounts:
                 dates |= {_start_of(discount.since), _start_of(discount.until) + 86400}
@@ -129,8 +129,8 @@ class Prices:
             )
         return self._schedules.setdefault(setup, self._schedules[billed])
 
-    def _listings(self, setup: Setup) -> list[Listing]:
-        """The user's own rows first."""
+    def _listings(self, setup: Setup) -> tuple[Listing | None, Listing | None]:
+        """The user's own rows, and the public ones."""
         model = self.model_of(setup)
         listed = _listing_of(_SUPPLEMENT, model, "") or (
             model and self.catalog.listing(setup.platform, model)
@@ -138,15 +138,16 @@ class Prices:
         own = _listing_of(self.settings.prices, model, setup.platform)
         if own and listed:
             own = replace(own, window=listed.window)
-        return [listing for listing in (own, listed) if listing]
+        return own, listed or None
 
     def _work_out(self, setup: Setup, time: float, prompt: int) -> Rates:
-        model, listings = self.model_of(setup), self._listings(setup)
+        model, (own, listed) = self.model_of(setup), self._listings(setup)
+        listings = [listing for listing in (own, listed) if listing]
         quotes = (_Quote.of(listing, time, prompt) for listing in listings)
         quote = next(filter(None, quotes), None)
         rates = UNPRICED
         if quote:
-            quote.complete(maker_of(model), listings[-1], is_own=quote.listing.source == "your settings")
+            quote.complete(maker_of(model), listings[-1], is_own=quote.listing is own)
             quote.apply_tier(setup, model, listings[-1])
             if region := _premium_region(setup, model):
                 quote.scale(_REGION_FACTOR, f"region {region}")

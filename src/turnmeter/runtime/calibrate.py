@@ -38,6 +38,8 @@ def calibrate_images(
     `turnmeter image --calibrate` finds the same pairs.
     """
     framer, wanted = Framer(model, detail, platform), list(map(size_of, sizes))
+    if api and api not in _METHODS:
+        raise TurnmeterError(f"api is one of {', '.join(_METHODS)}")
     api = api or next((api for api in _METHODS if _method(client, api)), None)
     if api is None or not _method(client, api):
         raise TurnmeterError(

@@ -16,6 +16,7 @@ from turnmeter.dialects.exchange import Exchange, exchange_of
 from turnmeter.dialects.wire import MALFORMED, name_of
 from turnmeter.model import Count, Depth, Flag, Thread
 from turnmeter.sources.log import Log
+from turnmeter.sources.mending import decode_or_mend
 from turnmeter.sources.threader import threads_of
 from turnmeter.sources.traffic import body_of, seconds_of
 
@@ -57,7 +58,7 @@ class _Entry(Struct, gc=False):
     logEvents: "list[_Entry]" = []
 
 
-_decode: Final = json.Decoder(_Entry | list[_Entry]).decode
+_ENTRIES: Final = json.Decoder(_Entry | list[_Entry])
 
 
 def recognises(log: Log) -> bool:
@@ -101,7 +102,7 @@ class _Undated:
 
 
 def _entries(text: bytes | str) -> Iterator[_Entry]:
-    found = _decode(text)
+    found = decode_or_mend(_ENTRIES, text)
     for envelope in found if isinstance(found, list) else [found]:
         for entry in envelope.events or envelope.logEvents or [envelope]:
             if entry.modelId:

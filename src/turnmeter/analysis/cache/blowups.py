@@ -118,12 +118,13 @@ def _carried(thread: Thread, links: list[Link], notable: list[Block], scope: Sco
     rates = list(
         accumulate((scope.prices.of(x.call).prompt_cost(x.call) / x.prompt for x in links), initial=0.0)
     )
-    estimate = tokenizer_of(call.setup.model).estimate
+    estimate, own = tokenizer_of(call.setup.model).estimate, scope.prices.image_rules
     for pattern, blocks in found.items():
         cost = 0.0
         for block in blocks:
             first, after = span(block)
-            tokens = image_tokens(block.image, call.setup, call.time) or 0 if block.image else estimate(block)
+            image = block.image
+            tokens = (image_tokens(image, call.setup, call.time, own) or 0) if image else estimate(block)
             cost += tokens * (rates[after] - rates[first])
         if blocks:
             yield Blowup(pattern, thread.session, len(blocks), round(cost))

@@ -1,7 +1,7 @@
 """What a policy needs of the models it runs on, and what its replay takes for granted."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Final
+from typing import Final, TypeAlias
 
 from turnmeter.analysis.cache.compactions import Typical
 from turnmeter.analysis.replay import delegating, tools
@@ -15,15 +15,13 @@ from turnmeter.rules.policy import Policy, flag_of
 from turnmeter.rules.prices import Prices
 from turnmeter.rules.units import name_seconds
 
-_NEEDS: Final[dict[str, tuple[Callable[[Policy, Setup, CacheRules], bool], str]]] = {
-    "ttl": (lambda policy, _, rules: policy.ttl in rules.lifetimes, "offer that lifetime"),
-    "keep_alive": (lambda _, __, rules: rules.renews_without_output, "take keep-alive calls"),
-    "defer_tools": (lambda _, __, rules: rules.defers_tools, "defer tools"),
-    "programmatic": (
-        lambda _, __, rules: rules.calls_from_code,
-        "call tools from code in Anthropic's way",
-    ),
-    "detail": (lambda policy, setup, _: policy.detail in details_of(setup), "have that level of detail"),
+_Allows: TypeAlias = Callable[[Policy, CacheRules, tuple[str, ...]], bool]  # given the levels of detail
+_NEEDS: Final[dict[str, tuple[_Allows, str]]] = {
+    "ttl": (lambda policy, rules, _: policy.ttl in rules.lifetimes, "offer that lifetime"),
+    "keep_alive": (lambda _, rules, __: rules.renews_without_output, "take keep-alive calls"),
+    "defer_tools": (lambda _, rules, __: rules.defers_tools, "defer tools"),
+    "programmatic": (lambda _, rules, __: rules.calls_from_code, "call tools from code in Anthropic's way"),
+    "detail": (lambda policy, _, details: policy.detail in details, "have that level of detail"),
 }
 
 
@@ -39,7 +37,10 @@ def vet(
     rules = {setup: plain or cache_rules(prices.aliased(setup), time) for setup, time in setups.items()}
     for name, (allows, ability) in _NEEDS.items():
         unable = [
-            setup for setup in rules if getattr(policy, name) and not allows(policy, setup, rules[setup])
+            setup
+            for setup in rules
+            if getattr(policy, name)
+            and not allows(policy, rules[setup], details_of(setup, prices.image_rules))
         ]
         models = sorted({setup.model or "an unnamed model" for setup in unable})
         named = ", ".join(models[:3]) + (" and others" if len(models) > 3 else "")

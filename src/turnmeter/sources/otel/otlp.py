@@ -8,6 +8,7 @@ from msgspec import DecodeError, Raw, Struct, json
 
 from turnmeter.errors import TurnmeterError
 from turnmeter.sources.log import Log
+from turnmeter.sources.mending import decode_or_mend
 
 Attributes: TypeAlias = dict[str, Any]
 
@@ -167,7 +168,7 @@ def _exports(log: Log) -> Iterator[tuple[int, _Export | list[_Export]]]:
     if not _SPREAD_OVER_LINES.match(log.head):
         return log.numbered(_DECODER)
     try:
-        return iter([(0, _DECODER.decode(log.content()))])
+        return iter([(0, decode_or_mend(_DECODER, log.content()))])
     except (DecodeError, UnicodeError, RecursionError) as error:
         raise TurnmeterError(f"not a whole OpenTelemetry export: {error}") from None
 
