@@ -15,6 +15,12 @@ def stat(tab, label):
     return tab.locator(f"dt:text-is('{label}') + dd")
 
 
+def visit(tab, view):
+    link = tab.locator(f"nav [href^='#view={view}']")
+    link.click()
+    expect(link).to_have_attribute("aria-current", "page")
+
+
 @pytest.fixture
 def show(tab, turnmeter, tmp_path):
     """Writes a page and opens it. It may load nothing but itself."""
@@ -80,6 +86,18 @@ def test_the_flame_graph_zooms_searches_and_switches(tab, show, turnmeter):
     expect(tab.get_by_role("heading", name="Inside tool result")).to_be_visible()
 
 
+def test_a_key_that_follows_at_once_acts_on_the_new_picture(tab, show):
+    show("view=profile&order=content", "--demo")
+    expect(tab.locator(".flame rect").first).to_be_visible()
+    tab.locator(".flame").evaluate("""async (graph) => {
+        for (const key of ["ArrowDown", "Enter", "ArrowDown", "Enter", "Escape"]) {
+            graph.dispatchEvent(new KeyboardEvent("keydown", { key }));
+            await null;  // no event of the browser's own comes in between
+        }
+    }""")
+    expect(tab.get_by_role("heading", name="Inside tool result")).to_be_visible()
+
+
 def test_a_session_s_area_is_its_bill_and_a_layer_says_what_it_cost(tab, show, turnmeter, home):
     named_log(home, "/code/shop", "Read", "cart.py")
     session = turnmeter.json("session")
@@ -132,7 +150,7 @@ def test_a_narrow_screen_in_either_theme(tab, show, arguments):
     tab.set_viewport_size({"width": 360, "height": 700})
     show("", *arguments)
     for view in VIEWS:
-        tab.locator(f"nav [href='#view={view}']").click()
+        visit(tab, view)
         expect(tab.locator("main .card" if arguments else "main .empty p").first).to_be_visible()
         assert tab.evaluate("document.documentElement.scrollWidth") == 360
     light = tab.evaluate("getComputedStyle(document.body).color")
@@ -141,7 +159,6 @@ def test_a_narrow_screen_in_either_theme(tab, show, arguments):
 
 
 def test_the_live_page_filters_and_replays(tab, turnmeter):
-    expect.set_options(timeout=30_000)
     chosen = ("--demo", "--project", "storefront")
     with serving("--demo", "--no-open") as address:
         tab.goto(address)
@@ -157,7 +174,7 @@ def test_the_live_page_filters_and_replays(tab, turnmeter):
         tab.reload()
         expect(stat(tab, "With these settings")).to_have_text(money(replay["replayed_usd"]))
         for view in VIEWS:
-            tab.locator(f"nav [href^='#view={view}']").click()
+            visit(tab, view)
             expect(tab.locator("main .card, main .empty h2").first).to_be_visible()
             expect(tab.locator("[aria-busy=true], .error")).to_have_count(0)
         assert all(url.startswith(address.split("#")[0]) for url in tab.requests)

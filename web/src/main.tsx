@@ -1,7 +1,7 @@
 import { render, type FunctionComponent } from "preact";
 import { useEffect, useLayoutEffect } from "preact/hooks";
 import { Filters } from "./Filters";
-import { linkTo, usePlace, type Place } from "./place";
+import { follow, linkTo, usePlace, type Place } from "./place";
 import { about } from "./source";
 import { Cache } from "./views/Cache";
 import { Overview } from "./views/Overview";
@@ -36,7 +36,7 @@ function shortcut(event: KeyboardEvent) {
   if (event.ctrlKey || event.metaKey || event.altKey || (event.target as Element).matches("input, select"))
     return;
   const view = VIEWS[Number(event.key) - 1];
-  if (view) location.hash = linkTo(view[0]);
+  if (view) follow(linkTo(view[0]));
   if (event.key === "t") switchTheme();
   if (event.key === "/") {
     event.preventDefault();

@@ -1,5 +1,5 @@
 // Where the reader is. The view, the filters and every choice live in the URL's fragment.
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo, useState } from "preact/hooks";
 
 export type Place = Record<string, string | undefined>;
 
@@ -20,23 +20,29 @@ export const linkTo = (view: string, choices: Place = {}) =>
 /** A link within this view. */
 export const linkWith = (changes: Place) => `#${query({ ...here(), ...changes })}`;
 
-/** A step that Back undoes. */
-export function go(changes: Place) {
-  location.hash = linkWith(changes);
+// The browser's own event comes later, and a quick next click or key would act on the old picture.
+const announce = () => dispatchEvent(new HashChangeEvent("hashchange"));
+
+export function follow(link: string) {
+  location.hash = link;
+  announce();
 }
+
+/** A step that Back undoes. */
+export const go = (changes: Place) => follow(linkWith(changes));
 
 /** A change too small for the history, such as a typed letter. */
 export function adjust(changes: Place) {
   location.replace(linkWith(changes));
+  announce();
 }
 
 export function usePlace(): Place {
-  const [place, setPlace] = useState(here);
-  useEffect(() => {
-    const follow = () => setPlace(here());
-    addEventListener("hashchange", follow);
-    follow();
-    return () => removeEventListener("hashchange", follow);
+  const [hash, setHash] = useState(location.hash);
+  useLayoutEffect(() => {
+    const update = () => setHash(location.hash);
+    addEventListener("hashchange", update);
+    return () => removeEventListener("hashchange", update);
   }, []);
-  return place;
+  return useMemo(here, [hash]);
 }
