@@ -4,6 +4,7 @@ import os
 import time
 import weakref
 from contextlib import suppress
+from io import FileIO
 from itertools import count
 from threading import RLock
 from typing import Final
@@ -31,9 +32,11 @@ class Recorder:
     def __init__(self, agent: str = "api") -> None:
         self.id, self.numbers = new_id(), count(1)
         self.path = private_folder("recordings") / f"{time.strftime('%Y%m%d-%H%M%S')}-{self.id}.jsonl"
+        descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         # Unbuffered, so that what was written outlives a killed process.
-        self._file = open(self.path, "xb", 0, opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
-        weakref.finalize(self, self._file.close).atexit = False  # open streams are recorded at exit
+        self._file = FileIO(descriptor, "w", closefd=False)
+        self._release = weakref.finalize(self, os.close, descriptor)
+        self._release.atexit = False  # open streams are recorded at exit
         self._process, self._home = os.getpid(), os.environ.get("TURNMETER_HOME")
         self._lock = RLock()  # the collector may end an abandoned stream in the middle of a write
         self._packer = Packer()
@@ -66,6 +69,7 @@ class Recorder:
 
     def discard(self) -> None:
         self._file.close()
+        self._release()
         self.path.unlink(missing_ok=True)
 
     def is_usable(self) -> bool:
