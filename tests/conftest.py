@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import tarfile
 from pathlib import Path
 
@@ -14,6 +15,9 @@ KEPT_VARIABLES = {"PATH", "SYSTEMROOT", "TMPDIR", "TEMP", "TMP", "JAVA_HOME", "P
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
+
+# A background job ignores Ctrl-C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -41,5 +41,8 @@ def serving(*arguments):
             yield server.stdout.readline().strip()
         finally:
             server.send_signal(signal.SIGTERM if sys.platform == "win32" else signal.SIGINT)
-            errors = server.communicate(timeout=30)[1]
+            try:
+                errors = server.communicate(timeout=30)[1]
+            finally:
+                server.kill()
     assert "Traceback" not in errors
