@@ -1,5 +1,6 @@
 """`turnmeter record`, run as a user runs it, and the proxy behind it."""
 
+import asyncio
 import json
 import os
 import signal
@@ -17,6 +18,7 @@ from turnmeter.model import Flag
 from turnmeter.runtime.launch import Launch
 from turnmeter.runtime.proxy import Proxy
 from turnmeter.runtime.recorder import Recorder
+from turnmeter.runtime.tasks import RunningAttempt
 
 RECORD = ("-m", "turnmeter", "record")
 BODY = {"model": CLAUDE, "max_tokens": 9, "messages": [{"role": "user", "content": MANUAL}]}
@@ -61,6 +63,41 @@ def test_a_budget_refuses_the_next_call(provider):
     assert len(provider.served) == 2  # at 2.2 cents each
     assert "402" in stderr and "$0.03 budget" in stderr
     assert threads()[0].attempt.criterion == "over budget"
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "last_words"),
+    [
+        ("/v1/messages", BODY, b'"usage"'),
+        ("/v1/messages", BODY | {"stream": True}, b'"message_stop"'),
+        ("/v1/responses", {"model": GPT, "input": MANUAL, "stream": True}, b'"response.completed"'),
+        (
+            "/v1/chat/completions",
+            BODY | {"model": GPT, "stream": True, "stream_options": {"include_usage": True}},
+            b"[DONE]",
+        ),
+        (
+            "/v1beta/models/gemini-2.5-pro:streamGenerateContent?alt=sse",
+            {"contents": [{"role": "user", "parts": [{"text": MANUAL}]}]},
+            b'"finishReason"',
+        ),
+    ],
+    ids=["whole", "messages", "responses", "chat", "gemini"],
+)
+def test_a_budget_counts_an_answer_whose_connection_lingers(provider, monkeypatch, path, body, last_words):
+    async def lingering(response, read=httpx2.Response.aiter_raw):
+        async for chunk in read(response):
+            yield chunk
+        await asyncio.sleep(0.2)
+
+    monkeypatch.setattr(httpx2.Response, "aiter_raw", lingering)
+    proxy = Proxy(Recorder(), RunningAttempt("thrifty", {}, budget_usd=0.0001))
+    url = proxy.url_for(provider.url) + path
+    with proxy.serving(), httpx2.Client() as client, client.stream("POST", url, json=body) as first:
+        chunks, answer = first.iter_bytes(), b""
+        while last_words not in answer:
+            answer += next(chunks)
+        assert client.post(url, json=body).status_code == 402
 
 
 def test_a_program_that_also_meters_itself_counts_once(provider, turnmeter):

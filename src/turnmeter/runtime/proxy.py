@@ -44,6 +44,7 @@ class Proxy:
         self.requests = 0
         self._file, self._attempt = file, attempt
         self._upstreams: dict[bytes, tuple[httpx2.URL, httpx2.URL]] = {}
+        self._under_way: dict[Watch, asyncio.Future[None]] = {}  # each is done once it is charged
         self._socket = socket.create_server(("127.0.0.1", 0), backlog=1024)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each event waits 40 ms
         # The client's own time-outs apply: when it leaves, the upstream request is dropped.
@@ -118,7 +119,9 @@ class Proxy:
         watch = watch_of(request.method, str(request.url), request.headers, request.content)
         try:
             if watch:
+                await self._let_budget_catch_up()
                 watch.send(request.headers, self._attempt, lambda: self._file)
+                self._under_way[watch] = asyncio.Future()
         except BudgetExceeded as stop:
             return await _refuse(send, 402, str(stop))
         forwarding = asyncio.create_task(self._forward(request, send, watch))
@@ -133,6 +136,14 @@ class Proxy:
             await asyncio.gather(forwarding, return_exceptions=True)
             if watch:
                 watch.end()
+                self._under_way.pop(watch).set_result(None)
+
+    async def _let_budget_catch_up(self) -> None:
+        """A quick client asks again before its last answer's connection has ended, and so been charged."""
+        if self._attempt and self._attempt.has_budget:
+            ending = [charged for watch, charged in self._under_way.items() if watch.is_ending()]
+            if ending:
+                await asyncio.wait(ending, timeout=_GRACE_SECONDS)
 
     async def _forward(self, request: httpx2.Request, send: Send, watch: Watch | None) -> None:
         """If the answer breaks off, so does ours: the server drops a connection that was left unfinished."""

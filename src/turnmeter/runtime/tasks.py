@@ -101,6 +101,10 @@ class RunningAttempt:
         for account in self._accounts:
             account._unsettled.append(Exchange(exchange.calls, fetches=exchange.fetches))
 
+    @property
+    def has_budget(self) -> bool:
+        return any(account._budget is not None for account in self._accounts)
+
     def check_budget(self) -> None:
         for account in self._accounts:
             if account._budget is not None and account._spent() >= account._budget:

@@ -43,6 +43,9 @@ _FIRST_TOKEN: Final = re.compile(
     rb'|"(?:content|reasoning|reasoning_content|refusal)": ?"[^"]'
     rb"|eyJ0eXBlIjoiY29udGVudF9ibG9ja19kZWx0"  # the first of these, as Bedrock's base64 has it
 )
+_LAST_EVENT: Final = re.compile(
+    rb'"type": ?"(?:message_stop|response\.(?:completed|incomplete|failed))"|\ndata: ?\[DONE\]|"finishReason"'
+)
 
 _last_try: Final[ContextVar[tuple[str, int, str]]] = ContextVar("last_try", default=("", 0, ""))
 
@@ -85,6 +88,11 @@ class Watch:
     def is_paid_for(self) -> bool:
         """An answer that is not streamed has been generated in full once it begins."""
         return self._began is not None and not self._is_stream
+
+    @harmless
+    def is_ending(self) -> bool:
+        """Whether the client may have all that it waits for, though the connection is still open."""
+        return self.is_paid_for or bool(_LAST_EVENT.search(b"".join(_decoded(self._chunks, self._encoding))))
 
     @property
     def _is_stream(self) -> bool:
