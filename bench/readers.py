@@ -82,7 +82,7 @@ def size_of(path):
         with zipfile.ZipFile(path) as archive:
             return sum(member.file_size for member in archive.infolist())
     with Log(str(path)).open() as file:
-        return file.seek(0, os.SEEK_END) + sum(other.stat().st_size for other in inputs_of(path)[1:])
+        return len(file.read()) + sum(other.stat().st_size for other in inputs_of(path)[1:])
 
 
 def grown(samples, folder, size):
