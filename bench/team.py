@@ -43,6 +43,12 @@ COMMANDS = (
     "report --by limit-window",
     "report --by call",
     "ledger export",
+    "session",
+    "screens",
+    "whatif --ttl 1h",
+    "compare --by model",
+    "ledger sql 'SELECT model, sum(cost_usd) FROM calls GROUP BY 1'",
+    f"view -o {shlex.quote(os.path.join(tempfile.gettempdir(), 'team.html'))}",
 )
 
 
@@ -88,8 +94,8 @@ def fill(place, users):
 def measure(arguments):
     """Seconds, processor seconds, and the peak memory of the process and its workers together."""
     peak, started, before = 0, time.perf_counter(), os.times()
-    as_json = [] if "export" in arguments else ["--json"]
-    process = psutil.Popen([*TURNMETER, *arguments, *as_json], stdout=DEVNULL, stderr=DEVNULL)
+    as_json = [] if {"export", "view"} & set(arguments) else ["--json"]
+    process = psutil.Popen([*TURNMETER, *arguments, *as_json], stdout=DEVNULL)
     while process.poll() is None:
         with suppress(psutil.Error):
             family = [x.memory_full_info() for x in (process, *process.children(recursive=True))]

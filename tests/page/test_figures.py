@@ -74,6 +74,17 @@ def test_a_long_history_is_thinned_says_so_and_keeps_its_totals(home, turnmeter,
     assert written("--since", "2026-01")["advice"]["billed_usd"] == root[2]
 
 
+def test_a_cheap_session_is_folded_whole_and_a_dear_one_keeps_its_content(home, written, monkeypatch):
+    for name, steps in (("dear", 30), ("cheap", 1)):
+        claude_log(home, name, growing(steps, name=name))
+    whole = {x[1]: x for x in frames(written()["profile"]["by_session"]) if x[0] == "session"}
+    monkeypatch.setattr(page, "CALLS_NEVER_FOLDED", 0)
+    monkeypatch.setattr(page, "FINEST_SHARE", 0.3)
+    folded = {x[1]: x for x in frames(written()["profile"]["by_session"]) if x[0] == "session"}
+    assert folded["cheap"] == [*whole["cheap"][:-1], []]
+    assert folded["dear"][:-1] == whole["dear"][:-1] and folded["dear"][-1]
+
+
 def test_a_page_never_replaces_its_input(home, turnmeter):
     log = named_log(home, "/code/shop", "Read", "a.py")
     before = log.read_bytes()

@@ -3,6 +3,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from page_helpers import sections_in
 from team_helpers import JULY, collector_batch, write_session
 from transcripts import START, codex_log, counts, token_count
 
@@ -45,6 +46,18 @@ def machines(push, tmp_path):
 )
 def test_a_place_gives_what_the_logs_give(turnmeter, machines, place, command):
     assert turnmeter.json(*command.split(), place) == turnmeter.json(*command.split(), machines)
+
+
+@pytest.mark.parametrize("options", ["", "--anonymize", "--anonymize --agent claude-code --since 2026-07-02"])
+def test_a_places_page_has_the_figures_of_the_logs(turnmeter, machines, place, tmp_path, options):
+    def figures(source):
+        turnmeter("view", source, "-o", tmp_path / "page.html", *options.split())
+        sections = sections_in(tmp_path / "page.html")
+        overview, sessions = sections["overview"], sections["sessions"]["rows"]
+        groups = [*overview["projects"], *overview["agents"], *sessions]
+        return overview["total"], overview["trend"], overview["spend"], [row["cost_usd"] for row in groups]
+
+    assert figures(place) == figures(machines)
 
 
 def test_a_call_counts_once_and_for_whoever_showed_it_best(turnmeter, machines, place):

@@ -5,7 +5,7 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from turnmeter.analysis.books import Books
+from turnmeter.analysis.books import Books, Grain
 from turnmeter.analysis.selection import Scope
 
 RECENT_DAYS: Final = 30
@@ -19,7 +19,7 @@ def recent_if_long(books: Books, scope: Scope) -> Scope:
         return scope
     tallies = [
         x
-        for _, tallies in books.tallies(selection)
+        for _, tallies in books.tallies(selection, Grain(("day",), scope.prices))
         for x in tallies
         if x.time and selection.has(x.time, x.setup)
     ]

@@ -32,7 +32,7 @@ def anonymized(books: Books, scope: Scope, secret: str | None) -> tuple[Books, S
         return books, scope
     from turnmeter.team.anonymous import AnonymousBooks
 
-    hidden = AnonymousBooks(books, secret)
+    hidden = AnonymousBooks(books, secret, scope.prices)
     return hidden, hidden.scope(scope)
 
 

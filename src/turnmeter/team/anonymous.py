@@ -1,7 +1,7 @@
 """Books whose threads have lost their names before any analysis sees them, so that no figure can leak one."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Final, TypeVar
 
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from turnmeter.analysis.books import Books, Grain
 from turnmeter.analysis.replay.options import CODING_AGENTS
 from turnmeter.analysis.selection import Scope, Selection
 from turnmeter.analysis.tallies import Tally
-from turnmeter.model import Attempt, Block, Call, Setup, Thread
+from turnmeter.model import Attempt, Block, Call, Depth, Setup, Thread
 from turnmeter.rules.prices import Prices
 from turnmeter.settings import Settings
 from turnmeter.team.disguise import Disguise
@@ -97,9 +97,12 @@ class _Pseudonyms(Disguise):
 class AnonymousBooks:
     """Its selections speak of pseudonyms: `scope` translates the user's."""
 
-    def __init__(self, books: Books, secret: str) -> None:
+    def __init__(self, books: Books, secret: str, prices: Prices) -> None:
         self._books, self._secret, self._names = books, secret, _Pseudonyms(secret)
-        self._heads = [(head, self._names.of(head)) for head, _ in books.tallies(Selection())]
+        self._real_prices = prices
+        sessions = {(head.agent, head.session, head.project) for head, _ in books.tallies(Selection())}
+        heads = (Thread("", agent, name, Depth.COUNTS, project=project) for agent, name, project in sessions)
+        self._heads = [(head, self._names.of(head)) for head in heads]
 
     def scope(self, scope: Scope) -> Scope:
         translated = {}
@@ -122,7 +125,11 @@ class AnonymousBooks:
     def tallies(
         self, selection: Selection, grain: Grain | None = None
     ) -> Iterator[tuple[Thread, list[Tally]]]:
-        for head, tallies in self._books.tallies(self._real(selection)):
+        if grain:  # threads are chosen below, so their sums must keep sessions apart
+            grain = Grain(
+                (*grain.by, "session") if selection.narrows_threads else grain.by, self._real_prices
+            )
+        for head, tallies in self._books.tallies(self._real(selection), grain):
             if selection.has_thread(hidden := self._names.of(head)):
                 yield hidden, list(map(self._names.tally, tallies))
 
@@ -141,7 +148,11 @@ def _hidden(names: _Pseudonyms, selection: Selection, threads: Iterable[Thread])
     return filter(selection.has_thread, map(names.of, threads))
 
 
+# One for each process. Its caches refer back to it, and workers never collect such cycles.
+_pseudonyms: Final = lru_cache(1)(_Pseudonyms)
+
+
 def _apply(
     function: Callable[[Iterable[Thread]], T], secret: str, selection: Selection, threads: Iterable[Thread]
 ) -> T:
-    return function(_hidden(_Pseudonyms(secret), selection, threads))
+    return function(_hidden(_pseudonyms(secret), selection, threads))

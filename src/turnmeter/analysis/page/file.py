@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from turnmeter.analysis.held import HeldBooks
 from turnmeter.analysis.page.sections import MOST_SESSIONS, Page, Section
-from turnmeter.analysis.page.survey import Survey
 from turnmeter.analysis.recent import recent_if_long
 from turnmeter.analysis.report import UNKNOWN
 
@@ -21,12 +20,17 @@ CALLS_REPLAYED: Final = 3000  # of a long history
 
 def all_sections(page: Page) -> dict[str, Section]:
     wanted, rows = _worth_drawing(page.by_session.rows[:MOST_SESSIONS]), page.by_session.rows
-    survey, (sample, count) = Survey(page.books, page.scope, set(wanted)), _sampled(page)
+    survey, (sample, count) = page.survey(set(wanted)), _sampled(page)
     if sample is page:
         survey.finish()  # its replays need the workers too
     overview, sessions = page.overview(), page.sessions()
     narrowed = {"advice": sample.advice(), "curves": sample.curves()}
-    if survey.finish().has_tasks:  # a task may span sessions, and must not be cut
+    has_tasks = survey.finish().has_tasks
+    sizes = accumulate(sum(len(thread.layers) for thread in survey.drawn[name]) for name in wanted)
+    drawn = {f"session/{x}": survey.layers(x) for x in wanted[: bisect_right(list(sizes), BYTES_DRAWN)]}
+    surveyed = {"profile": page.profile(survey), "cache": page.cache(survey)}
+    del survey  # the passes below need its memory
+    if has_tasks:  # a task may span sessions, and must not be cut
         sections = {"screens": page.screens(), "tasks": page.tasks()}
     else:
         narrowed["screens"], sections = sample.screens(), {"tasks": {"rows": []}}
@@ -35,22 +39,12 @@ def all_sections(page: Page) -> dict[str, Section]:
             f"Thinned: this covers a sample of {count:,} recent sessions, of {len(rows):,} in all."
             " For more, give --since or use the live page."
         )
-    sizes = accumulate(sum(len(thread.layers) for thread in survey.drawn[name]) for name in wanted)
-    drawn = wanted[: bisect_right(list(sizes), BYTES_DRAWN)]
     if len(drawn) < len(rows):
         sessions["thinned"].append(
             f"Thinned: this file draws {len(drawn):,} of {len(rows):,} sessions call by call."
             " The live page draws them all."
         )
-    return {
-        "overview": overview,
-        "profile": page.profile(survey),
-        "cache": page.cache(survey),
-        "sessions": sessions,
-        **narrowed,
-        **sections,
-        **{f"session/{name}": survey.layers(name) for name in drawn},
-    }
+    return {"overview": overview, **surveyed, "sessions": sessions, **narrowed, **sections, **drawn}
 
 
 def _worth_drawing(sessions: list[Section]) -> list[str]:

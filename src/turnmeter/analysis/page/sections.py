@@ -1,6 +1,6 @@
 """Every figure on the page, in the sections that a live page asks for one at a time."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from datetime import date
 from functools import cached_property, partial
 from typing import Any, Final, TypeAlias
@@ -16,14 +16,14 @@ from turnmeter.analysis.recent import recent_if_long
 from turnmeter.analysis.replay.advice import advise
 from turnmeter.analysis.replay.curves import curves
 from turnmeter.analysis.replay.whatif import whatif
-from turnmeter.analysis.report import UNKNOWN, Report, priced_tallies, report_of
+from turnmeter.analysis.report import UNKNOWN, Report, priced_tallies, report, report_of
 from turnmeter.analysis.selection import Scope
 from turnmeter.analysis.tasks.attempts import runs_in
 from turnmeter.analysis.tasks.bootstrap import FEWEST_UNITS
 from turnmeter.analysis.tasks.comparison import Side, compare
 from turnmeter.analysis.tasks.report import figures_of, grouped, notes_on
 from turnmeter.errors import TurnmeterError
-from turnmeter.model import DOLLAR, dollars
+from turnmeter.model import DOLLAR, Money, dollars
 from turnmeter.rules.policy import OPTIONS, Policy
 
 Section: TypeAlias = dict[str, Any]
@@ -46,6 +46,7 @@ MOST_DAYS: Final = 120  # drawn one by one; more are drawn by week
 CALLS_NEVER_FOLDED: Final = 6000
 FINEST_SHARE: Final = 1 / 25_000  # of a larger bill; smaller frames are folded
 
+_RANKED: Final = ("model", "project", "agent")
 _SESSION_COLUMNS: Final = (
     "session",
     "project",
@@ -72,28 +73,37 @@ class Page:
             raise TurnmeterError("the page has no such section")
         session = name.removeprefix("session/")
         selection = replace(self.scope.selection, sessions=(session,) if session != UNKNOWN else ())
-        return (
-            Survey(self.books, replace(self.scope, selection=selection), {session}).finish().layers(session)
-        )
-
-    @cached_property
-    def _priced(self) -> list[Any]:
-        return list(priced_tallies(self.books, self.scope))
-
-    def _report(self, *by: str) -> Report:
-        return report_of(self._priced, self.scope.selection, by)
+        survey = Survey(self.books, replace(self.scope, selection=selection), {session}, unfolded=set())
+        return survey.finish().layers(session)
 
     @cached_property
     def by_session(self) -> Report:
-        return self._report("session")
+        return report(self.books, self.scope, ("session",))
+
+    @property
+    def _floor(self) -> Money:
+        """Frames that cost less are folded."""
+        total = self.by_session.total
+        share = FINEST_SHARE if total["calls"] > CALLS_NEVER_FOLDED else 0
+        return round((total["cost_usd"] or 0) * share * DOLLAR)
+
+    def survey(self, sessions_to_draw: Set[str] = frozenset()) -> Survey:
+        floor = dollars(self._floor)
+        unfolded = {row["session"] for row in self.by_session.rows if (row["cost_usd"] or 0) >= floor}
+        return Survey(self.books, self.scope, sessions_to_draw, unfolded)
 
     def overview(self) -> Section:
-        days = self._report("day")
+        priced = list(priced_tallies(self.books, self.scope, ("day", *_RANKED)))
+
+        def by(*names: str) -> Report:
+            return report_of(priced, self.scope.selection, names)
+
+        days = by("day")
         dates = [row["day"] for row in days.rows if row["day"] != UNKNOWN]
         span = (date.fromisoformat(dates[-1]) - date.fromisoformat(dates[0])).days if dates else 0
         period = "day" if span < MOST_DAYS else "week"
-        trend = days if period == "day" else self._report(period)
-        spend = self._report(period, "model").rows
+        trend = days if period == "day" else by(period)
+        spend = by(period, "model").rows
         return {
             "period": period,
             "days": dates,
@@ -104,23 +114,20 @@ class Page:
                 for row in spend
                 if row[period] != UNKNOWN
             ],
-            **{f"{name}s": self._report(name).rows[:MOST_ROWS] for name in ("model", "project", "agent")},
+            **{f"{name}s": by(name).rows[:MOST_ROWS] for name in _RANKED},
             "sessions": len(self.by_session.rows),
             "total": days.total,
             "notes": days.notes,
         }
 
     def profile(self, survey: Survey | None = None) -> Section:
-        survey = survey or Survey(self.books, self.scope, set()).finish()
-        total, notes = self.by_session.total, self.by_session.notes
-        floor = 0 if total["calls"] <= CALLS_NEVER_FOLDED else (total["cost_usd"] or 0) * FINEST_SHARE
-        floor = round(floor * DOLLAR)
+        survey, floor = survey or self.survey().finish(), self._floor
         folded = f"Thinned: frames under ${dollars(floor):,.2f} are folded, and every total stays exact."
         return {
             "by_session": tree(survey.owned, floor),
             "by_content": tree(survey.content, floor),
             "thinned": [folded] if floor else [],
-            "notes": notes,
+            "notes": self.by_session.notes,
         }
 
     def sessions(self) -> Section:
@@ -131,10 +138,10 @@ class Page:
 
     def cache(self, survey: Survey | None = None) -> Section:
         books, scope = self.books, self.scope
-        report = cache_figures(survey.findings, books, scope) if survey else cache_report(books, scope)
-        lists = {"misses": report["misses"], "blowups": report["blowups"]}
+        figures = cache_figures(survey.findings, books, scope) if survey else cache_report(books, scope)
+        lists = {"misses": figures["misses"], "blowups": figures["blowups"]}
         thinned = [note for name, rows in lists.items() for note in _cut(name, rows, MOST_ROWS)]
-        return report | {name: rows[:MOST_ROWS] for name, rows in lists.items()} | {"thinned": thinned}
+        return figures | {name: rows[:MOST_ROWS] for name, rows in lists.items()} | {"thinned": thinned}
 
     def screens(self) -> Section:
         return screens(self.books, self.scope)

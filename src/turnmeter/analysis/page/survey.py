@@ -51,7 +51,9 @@ def _survey(scope: Scope, sessions: Set[str], threads: Iterable[Thread]) -> _Par
 class Survey:
     """Its workers start at once, so the caller can do other work before it calls `finish`."""
 
-    def __init__(self, books: Books, scope: Scope, sessions_to_draw: Set[str]) -> None:
+    def __init__(self, books: Books, scope: Scope, sessions_to_draw: Set[str], unfolded: Set[str]) -> None:
+        """Of sessions that are not `unfolded`, only the totals are kept."""
+        self._unfolded = unfolded
         parts = iter(books.map(partial(_survey, scope, sessions_to_draw), scope.selection))
         self._parts = chain(list(islice(parts, 1)), parts)
         self.owned: list[Frame] = []
@@ -63,6 +65,9 @@ class Survey:
     def finish(self) -> "Survey":
         for part in self._parts:
             owners, content = json.decode(part.frames, type=tuple[list[Frame], list[Frame]])
+            for session_frame in (frame for project in owners for frame in project.children):
+                if (session_frame.name or UNKNOWN) not in self._unfolded:
+                    session_frame.children = []
             self.owned += owners
             self.content += content
             for session, thread in part.drawn:
