@@ -44,6 +44,7 @@ COMMANDS = (
     "report --by call",
     "ledger export",
     "session",
+    "check --stable-prefix --min-hit-rate 1%",
     "screens",
     "whatif --ttl 1h",
     "compare --by model",

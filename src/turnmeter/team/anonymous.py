@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
-from typing import Final, TypeVar
+from sys import intern
+from typing import Final, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -94,22 +95,38 @@ class _Pseudonyms(Disguise):
         return replace(block, tool=self._name("tool", block.tool), target=self._name("target", block.target))
 
 
+class _Session(NamedTuple):
+    """All that filters read of a thread, in a fraction of its memory."""
+
+    agent: str
+    session: str
+    project: str
+
+    @classmethod
+    def of(cls, thread: Thread) -> "_Session":
+        return cls(intern(thread.agent), thread.session, intern(thread.project))
+
+    def head(self) -> Thread:
+        return Thread("", self.agent, self.session, Depth.COUNTS, project=self.project)
+
+
 class AnonymousBooks:
     """Its selections speak of pseudonyms: `scope` translates the user's."""
 
     def __init__(self, books: Books, secret: str, prices: Prices) -> None:
         self._books, self._secret, self._names = books, secret, _Pseudonyms(secret)
         self._real_prices = prices
-        sessions = {(head.agent, head.session, head.project) for head, _ in books.tallies(Selection())}
-        heads = (Thread("", agent, name, Depth.COUNTS, project=project) for agent, name, project in sessions)
-        self._heads = [(head, self._names.of(head)) for head in heads]
+        sessions = {_Session.of(head) for head, _ in books.tallies(Selection())}
+        self._sessions = {real: _Session.of(self._names.of(real.head())) for real in sessions}
 
     def scope(self, scope: Scope) -> Scope:
         translated = {}
         for field in ("agent", "project", "session"):
             if given := getattr(scope.selection, f"{field}s"):
                 passes = Selection(**{f"{field}s": given}).has_thread
-                names = {getattr(hidden, field) for head, hidden in self._heads if passes(head)}
+                names = {
+                    getattr(hidden, field) for real, hidden in self._sessions.items() if passes(real.head())
+                }
                 translated[f"{field}s"] = tuple(sorted(names - {""})) or _NOBODY
         return Scope(
             replace(scope.selection, **translated), Prices(self._names.settings(scope.prices.settings))
@@ -119,7 +136,9 @@ class AnonymousBooks:
         """It may take in more threads than were asked for, and never fewer."""
         if not selection.narrows_threads:
             return selection
-        sessions = {head.session for head, hidden in self._heads if selection.has_thread(hidden)}
+        sessions = {
+            real.session for real, hidden in self._sessions.items() if selection.has_thread(hidden.head())
+        }
         return replace(selection, agents=(), projects=(), sessions=tuple(sessions) or _NOBODY)
 
     def tallies(
