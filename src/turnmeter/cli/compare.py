@@ -57,8 +57,6 @@ def command(
     """
     if not by and not 2 <= len(set(names)) == len(names) <= MAX_SIDES:
         raise click.UsageError(f"Name 2 to {MAX_SIDES} different sides, or give --by.")
-    if demo and (sources or (by and names)):
-        raise click.UsageError("Choose one of --demo and paths.")
     shared = Inputs(sources + names if by else sources, demo, scope.prices.settings.logs, spark)
     with ExitStack() as stack:
         finder = _Finder(stack, scope, shared)

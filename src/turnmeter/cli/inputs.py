@@ -5,9 +5,10 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Final, NamedTuple
+from typing import TYPE_CHECKING, Final
 
 import click
+from msgspec import Struct
 
 from turnmeter.analysis.books import Books
 from turnmeter.cli.output import notice
@@ -27,11 +28,15 @@ _PATIENCE_SECONDS: Final = 0.4
 _DATA_SUFFIXES: Final = (".jsonl", ".ndjson", ".csv", ".xlsx", ".eval", ".gz", ".zst")
 
 
-class Inputs(NamedTuple):
+class Inputs(Struct, frozen=True):
     paths: tuple[str, ...] = ()
     demo: bool = False
     extra_folders: tuple[str, ...] = ()
     spark: str | None = None  # a master's address
+
+    def __post_init__(self) -> None:
+        if self.demo and self.paths:
+            raise click.UsageError("Choose one of --demo and paths.")
 
     @contextmanager
     def books(self) -> Iterator[Books]:

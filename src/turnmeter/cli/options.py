@@ -95,8 +95,6 @@ def input_options(function: Callable[..., None]) -> Callable[..., None]:
     @filter_options
     @functools.wraps(function)
     def command(paths: tuple[str, ...], demo: bool, spark: str | None, scope: Scope, **options: Any) -> None:
-        if demo and paths:
-            raise click.UsageError("Choose one of --demo and paths.")
         function(inputs=Inputs(paths, demo, scope.prices.settings.logs, spark), scope=scope, **options)
 
     return command

@@ -25,7 +25,7 @@ def command(inputs: Inputs, scope: Scope, output: Output, follow: bool) -> None:
     """
     first = inputs.paths[0] if inputs.paths else ""
     if first and not os.path.exists(first) and "://" not in first:
-        inputs = inputs._replace(paths=inputs.paths[1:])
+        inputs = replace(inputs, paths=inputs.paths[1:])
         scope = replace(scope, selection=replace(scope.selection, sessions=(first,)))
     if follow:
         from turnmeter.cli.follow import follow_session

@@ -13,8 +13,6 @@ from turnmeter.views.sources import draw_sources
 @output_options
 def command(output: Output, paths: tuple[str, ...], demo: bool) -> None:
     """What was found and where, what was skipped, and why."""
-    if demo and paths:
-        raise click.UsageError("Choose one of --demo and paths.")
     with Inputs(paths, demo, load_settings().logs).ledger() as ledger:
         result = inventory(ledger)
     output.emit(result, result["rows"], lambda: draw_sources(result))

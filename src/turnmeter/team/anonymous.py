@@ -95,6 +95,10 @@ class _Pseudonyms(Disguise):
         return replace(block, tool=self._name("tool", block.tool), target=self._name("target", block.target))
 
 
+# One for each process. Its caches refer back to it, and workers never collect such cycles.
+_pseudonyms: Final = lru_cache(1)(_Pseudonyms)
+
+
 class _Session(NamedTuple):
     """All that filters read of a thread, in a fraction of its memory."""
 
@@ -114,7 +118,7 @@ class AnonymousBooks:
     """Its selections speak of pseudonyms: `scope` translates the user's."""
 
     def __init__(self, books: Books, secret: str, prices: Prices) -> None:
-        self._books, self._secret, self._names = books, secret, _Pseudonyms(secret)
+        self._books, self._secret, self._names = books, secret, _pseudonyms(secret)
         self._real_prices = prices
         sessions = {_Session.of(head) for head, _ in books.tallies(Selection())}
         self._sessions = {real: _Session.of(self._names.of(real.head())) for real in sessions}
@@ -165,10 +169,6 @@ class AnonymousBooks:
 
 def _hidden(names: _Pseudonyms, selection: Selection, threads: Iterable[Thread]) -> Iterator[Thread]:
     return filter(selection.has_thread, map(names.of, threads))
-
-
-# One for each process. Its caches refer back to it, and workers never collect such cycles.
-_pseudonyms: Final = lru_cache(1)(_Pseudonyms)
 
 
 def _apply(
