@@ -15,32 +15,32 @@ from itertools import takewhile
 from pathlib import Path
 from statistics import median
 
-from turnmeter.analysis.cache.causes import REASONS, SERVER_REASONS
-from turnmeter.analysis.cache.compactions import compactions_of, typical_of
-from turnmeter.analysis.cache.misses import diagnose
-from turnmeter.analysis.cache.report import cache_report
-from turnmeter.analysis.replay.advice import advise
-from turnmeter.analysis.replay.whatif import whatif
-from turnmeter.analysis.selection import Scope, Selection
-from turnmeter.dialects.exchange import exchange_of
-from turnmeter.ledger.store import open_ledger
-from turnmeter.ledger.sync import sync
-from turnmeter.model import Flag
-from turnmeter.rules.cache_model import BodyCache
-from turnmeter.rules.caching import cache_rules
+from turnmeter.engine.cache.causes import REASONS, SERVER_REASONS
+from turnmeter.engine.cache.compactions import compactions_of, typical_of
+from turnmeter.engine.cache.misses import diagnose
+from turnmeter.ingest.discovery import Search
+from turnmeter.ingest.threader import threads_of
+from turnmeter.model.thread import Flag
+from turnmeter.policy.settings import AS_RAN, Policy
+from turnmeter.providers.exchange import exchange_of
+from turnmeter.query.selection import Scope, Selection
+from turnmeter.reports.advice.ranking import advise
+from turnmeter.reports.cache import cache_report
+from turnmeter.reports.whatif import whatif
+from turnmeter.rules.caching.model import BodyCache
+from turnmeter.rules.caching.table import cache_rules
 from turnmeter.rules.models import maker_of
-from turnmeter.rules.policy import AS_RAN, Policy
-from turnmeter.rules.prices import Prices
+from turnmeter.rules.prices.lookup import Prices
 from turnmeter.rules.tokens import tokenizer_of
-from turnmeter.sources.discovery import Search
-from turnmeter.sources.threader import threads_of
+from turnmeter.store.ledger.store import open_ledger
+from turnmeter.store.ledger.sync import sync
 
 TOLERANCE = 0.02  # of the prompt
 SERVER_TOOLS = r'"type\\?": ?\\?"(server_tool_use|mcp_tool_use|web_search_call)'
 
 
 @contextmanager
-def books_of(*paths):
+def store_of(*paths):
     with open_ledger(scratch=True) as ledger:
         sync(ledger, Search().paths(map(str, paths)))
         yield ledger
@@ -174,7 +174,7 @@ def cache_predictions(path):
 
 
 def main(logs, traffic=None):
-    with books_of(logs) as books:
+    with store_of(logs) as books:
         for agent, (kept, blind) in replay_errors(books).items():
             print(f"Replay of {agent}: {kept:+.2%} as it ran, {blind:+.1%} blind")
         pairs = inferred_causes(books)

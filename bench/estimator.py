@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from turnmeter.analysis.selection import Selection
-from turnmeter.model import Flag, Kind, Trait
+from turnmeter.ingest.discovery import Search
+from turnmeter.ingest.reading import read_file
+from turnmeter.model.thread import Flag, Kind, Trait
+from turnmeter.query.selection import Selection
 from turnmeter.rules.tokens import Tokenizer, tokenizer_of
-from turnmeter.sources.discovery import Search
-from turnmeter.sources.reading import read_file
 
 SMALLEST_RESULT = 200
 SPLITS = 100

@@ -19,11 +19,11 @@ from statistics import median
 
 from PIL import Image
 
-from turnmeter.dialects.exchange import exchange_of
-from turnmeter.model import Kind, Meter
+from turnmeter.ingest.formats.traffic import seconds_of
+from turnmeter.ingest.image_files import find_pictures
+from turnmeter.model.thread import Kind, Meter
+from turnmeter.providers.exchange import exchange_of
 from turnmeter.rules.images import image_tokens, rule_of
-from turnmeter.sources.image_files import find_pictures
-from turnmeter.sources.traffic import seconds_of
 
 SHORT_TEXT = 20
 TEXT_KEYS = ("text", "content", "system", "instructions")

@@ -21,10 +21,10 @@ from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 
-from turnmeter.sources import SOURCES
-from turnmeter.sources.discovery import Found, Search
-from turnmeter.sources.log import Log
-from turnmeter.sources.reading import read_file
+from turnmeter.ingest.discovery import Found, Search
+from turnmeter.ingest.formats import SOURCES
+from turnmeter.ingest.log import Log
+from turnmeter.ingest.reading import read_file
 
 IDS = re.compile(r'("(?:id|uuid|\w+(?:Id|ID|_id|Uuid))": ?"[^"\\]+)"')
 BASELINE = "claude_code"

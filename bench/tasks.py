@@ -13,12 +13,13 @@ import time
 from math import exp
 from pathlib import Path
 
-from turnmeter.analysis.selection import Scope, Selection
-from turnmeter.analysis.tasks.attempts import Run, Spend
-from turnmeter.analysis.tasks.comparison import Side, compare
-from turnmeter.ledger.store import open_ledger
-from turnmeter.model import DOLLAR, Attempt
-from turnmeter.rules.prices import Prices
+from turnmeter.model.cost import DOLLAR
+from turnmeter.model.thread import Attempt
+from turnmeter.query.selection import Scope, Selection
+from turnmeter.reports.tasks.attempts import Run, Spend
+from turnmeter.reports.tasks.comparison import Side, compare
+from turnmeter.rules.prices.lookup import Prices
+from turnmeter.store.ledger.store import open_ledger
 
 TRIALS = 1000
 # Tasks, attempts at each, success rate, and the standard deviation of a cost's logarithm.

@@ -20,12 +20,12 @@ import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turnmeter.analysis.selection import Selection
 from turnmeter.cli.inputs import Inputs
-from turnmeter.team import stores
-from turnmeter.team.disguise import Disguise
-from turnmeter.team.key import TeamKey
-from turnmeter.team.layout import batch_of, file_of, pusher_folder, summary_of
+from turnmeter.query.selection import Selection
+from turnmeter.store.redaction import Redaction
+from turnmeter.store.team import objects
+from turnmeter.store.team.key import TeamKey
+from turnmeter.store.team.layout import batch_of, file_of, pusher_folder, summary_of
 
 TURNMETER = [sys.executable, "-m", "turnmeter"]
 CALLS_A_USER = 10_000
@@ -75,7 +75,7 @@ def varied(array, name, user, salt, days):
 def fill(place, users):
     key, chance = TeamKey("a key for the benchmark"), random.Random(0)
     with Inputs(demo=True).books() as books:
-        disguise = Disguise(key, ())
+        disguise = Redaction(key, ())
         threads = [disguise.thread(x, "") for x in books.threads(Selection()) if x.agent == "claude-code"]
     rows = [(summary_of(thread, chance.getrandbits(63)), thread) for thread in threads]
     template = batch_of(rows).to_struct_array()
@@ -89,7 +89,7 @@ def fill(place, users):
             pushes.append(again.set_column(2, "digest", pc.bit_wise_xor(again["digest"], 1)))
         for batch in pushes:
             name, content = file_of([batch], key.id)
-            stores.write(f"{pusher_folder(place, key.id, user)}/{name}", content)
+            objects.write(f"{pusher_folder(place, key.id, user)}/{name}", content)
 
 
 def measure(arguments):
@@ -109,7 +109,7 @@ def measure(arguments):
 
 
 def main(folder, users="1000", *commands):
-    place = stores.address_of(folder)
+    place = objects.address_of(folder)
     with tempfile.TemporaryDirectory() as home:
         os.environ["TURNMETER_HOME"] = home
         if not os.path.exists(place):

@@ -7,8 +7,8 @@ number. Times are processor time, and leave out reading the bodies.
 import gc
 import time
 
-from turnmeter.dialects.exchange import exchange_of
-from turnmeter.sources.threader import threads_of
+from turnmeter.ingest.threader import threads_of
+from turnmeter.providers.exchange import exchange_of
 
 URL = "https://api.anthropic.com/v1/messages"
 STEPS = 10

@@ -9,11 +9,11 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from turnmeter.dialects.exchange import exchange_of
-from turnmeter.dialects.wire import events_of, merged
-from turnmeter.model import dollars
-from turnmeter.rules.prices import Prices
-from turnmeter.sources.traffic import seconds_of
+from turnmeter.ingest.formats.traffic import seconds_of
+from turnmeter.model.cost import dollars
+from turnmeter.providers.exchange import exchange_of
+from turnmeter.providers.wire import events_of, merged
+from turnmeter.rules.prices.lookup import Prices
 
 AGREES = "within 1%"
 UNPRICED = "no price"

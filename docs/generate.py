@@ -8,8 +8,8 @@ import click
 
 import turnmeter
 from turnmeter.cli import turnmeter as root
-from turnmeter.cli.marks import COMMANDS as MARKS
-from turnmeter.sources import SOURCES
+from turnmeter.cli.commands.marks import COMMANDS as MARKS
+from turnmeter.ingest.formats import SOURCES
 
 DOCS = Path(__file__).parent
 # A command that has only a part of a group gives it a meaning of its own.

@@ -2,8 +2,8 @@
 
 import json
 
-from turnmeter.sources import SOURCES
-from turnmeter.sources.log import Log
+from turnmeter.ingest.formats import SOURCES
+from turnmeter.ingest.log import Log
 
 
 def write(path, value):

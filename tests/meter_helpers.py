@@ -7,9 +7,9 @@ from pathlib import Path
 
 from standin import ToolUse
 
+from turnmeter.ingest.formats import recordings
+from turnmeter.ingest.log import Log
 from turnmeter.settings import home
-from turnmeter.sources import recordings
-from turnmeter.sources.log import Log
 
 CLAUDE, GPT, GEMINI = "claude-opus-5-5", "gpt-6.1-sol", "gemini-3.5-flash"
 MANUAL = "Answer from the tool, and be brief. " * 600  # 5,400 tokens: enough for every cache

@@ -2,7 +2,7 @@
 
 import json
 
-from turnmeter.dialects.exchange import exchange_of
+from turnmeter.providers.exchange import exchange_of
 
 MESSAGES = "https://api.anthropic.com/v1/messages"
 CHAT = "https://api.openai.com/v1/chat/completions"

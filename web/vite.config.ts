@@ -3,7 +3,7 @@ import { defineConfig } from "vite";
 // One script, one stylesheet and the licences of what they include. Python inlines all three.
 export default defineConfig({
   build: {
-    outDir: "../src/turnmeter/views/page/bundle",
+    outDir: "../src/turnmeter/render/web/bundle",
     emptyOutDir: true,
     license: { fileName: "licences.txt" },
     lib: {

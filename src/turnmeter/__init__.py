@@ -13,51 +13,51 @@ from importlib import import_module
 TYPE_CHECKING = False  # checkers know the name, and importing typing would be most of the wait
 
 _MODULES = {
-    "Answer": "runtime.loop",
-    "BudgetExceeded": "runtime.tasks",
-    "CacheWarning": "runtime.transcript",
-    "Frame": "runtime.frames",
-    "Policy": "rules.policy",
-    "Screen": "runtime.screen",
-    "Tool": "runtime.tools",
-    "ToolCall": "runtime.tools",
-    "Transcript": "runtime.transcript",
+    "Answer": "agent.loop",
+    "BudgetExceeded": "capture.tasks",
+    "CacheWarning": "agent.transcript",
+    "Frame": "agent.frames",
+    "Policy": "policy.settings",
+    "Screen": "agent.screen",
+    "Tool": "agent.tools",
+    "ToolCall": "agent.tools",
+    "Transcript": "agent.transcript",
     "TurnmeterError": "errors",
-    "calibrate_images": "runtime.calibrate",
-    "image_cost": "analysis.images.cost",
-    "low_resolution_first": "runtime.pictures",
-    "meter": "runtime.metering",
-    "pdf_pages": "runtime.pdf",
-    "prepare_image": "runtime.pictures",
-    "resolution_sweep": "runtime.sweep",
-    "run_tools": "runtime.loop",
-    "run_tools_async": "runtime.loop",
-    "subagent": "runtime.loop",
-    "task": "runtime.tasks",
+    "calibrate_images": "agent.calibrate",
+    "image_cost": "reports.images.cost",
+    "low_resolution_first": "agent.pictures",
+    "meter": "capture.metering",
+    "pdf_pages": "agent.pdf",
+    "prepare_image": "agent.pictures",
+    "resolution_sweep": "agent.sweep",
+    "run_tools": "agent.loop",
+    "run_tools_async": "agent.loop",
+    "subagent": "agent.loop",
+    "task": "capture.tasks",
 }
 
 if TYPE_CHECKING:
-    from turnmeter.analysis.images.cost import image_cost as image_cost
+    from turnmeter.agent.calibrate import calibrate_images as calibrate_images
+    from turnmeter.agent.frames import Frame as Frame
+    from turnmeter.agent.loop import Answer as Answer
+    from turnmeter.agent.loop import run_tools as run_tools
+    from turnmeter.agent.loop import run_tools_async as run_tools_async
+    from turnmeter.agent.loop import subagent as subagent
+    from turnmeter.agent.pdf import pdf_pages as pdf_pages
+    from turnmeter.agent.pictures import low_resolution_first as low_resolution_first
+    from turnmeter.agent.pictures import prepare_image as prepare_image
+    from turnmeter.agent.screen import Screen as Screen
+    from turnmeter.agent.sweep import resolution_sweep as resolution_sweep
+    from turnmeter.agent.tools import Tool as Tool
+    from turnmeter.agent.tools import ToolCall as ToolCall
+    from turnmeter.agent.transcript import CacheWarning as CacheWarning
+    from turnmeter.agent.transcript import Transcript as Transcript
+    from turnmeter.capture.metering import meter as meter
+    from turnmeter.capture.tasks import BudgetExceeded as BudgetExceeded
+    from turnmeter.capture.tasks import task as task
     from turnmeter.errors import TurnmeterError as TurnmeterError
-    from turnmeter.rules.policy import Policy as Policy
-    from turnmeter.runtime.calibrate import calibrate_images as calibrate_images
-    from turnmeter.runtime.frames import Frame as Frame
-    from turnmeter.runtime.loop import Answer as Answer
-    from turnmeter.runtime.loop import run_tools as run_tools
-    from turnmeter.runtime.loop import run_tools_async as run_tools_async
-    from turnmeter.runtime.loop import subagent as subagent
-    from turnmeter.runtime.metering import meter as meter
-    from turnmeter.runtime.pdf import pdf_pages as pdf_pages
-    from turnmeter.runtime.pictures import low_resolution_first as low_resolution_first
-    from turnmeter.runtime.pictures import prepare_image as prepare_image
-    from turnmeter.runtime.screen import Screen as Screen
-    from turnmeter.runtime.sweep import resolution_sweep as resolution_sweep
-    from turnmeter.runtime.tasks import BudgetExceeded as BudgetExceeded
-    from turnmeter.runtime.tasks import task as task
-    from turnmeter.runtime.tools import Tool as Tool
-    from turnmeter.runtime.tools import ToolCall as ToolCall
-    from turnmeter.runtime.transcript import CacheWarning as CacheWarning
-    from turnmeter.runtime.transcript import Transcript as Transcript
+    from turnmeter.policy.settings import Policy as Policy
+    from turnmeter.reports.images.cost import image_cost as image_cost
 else:
     __all__ = list(_MODULES)
 

@@ -118,13 +118,13 @@ def test_a_failed_export_leaves_the_earlier_file(turnmeter, calls, tmp_path, mon
 
     target = tmp_path / "out.csv"
     target.write_text("last month")
-    monkeypatch.setattr("turnmeter.cli.export.write_csv", fill_the_disk)
+    monkeypatch.setattr("turnmeter.cli.commands.export.write_csv", fill_the_disk)
     assert "No space left" in turnmeter("ledger", "export", calls, "-o", target, exit_code=1).stderr
     assert (target.read_text(), len(list(tmp_path.iterdir()))) == ("last month", 2)
 
 
 def test_calls_are_listed_by_time_and_too_many_are_not_drawn(turnmeter, calls, monkeypatch):
-    monkeypatch.setattr("turnmeter.cli.report.MAX_CALLS_DRAWN", 4)
+    monkeypatch.setattr("turnmeter.cli.commands.report.MAX_CALLS_DRAWN", 4)
     assert "--csv" in turnmeter("report", calls, "--by", "call", exit_code=1).stderr
     rows = csv.DictReader(turnmeter("report", calls, "--by", "call", "--csv").stdout.splitlines())
     assert [int(row["input"]) for row in rows] == [1000, 1_000_000, 700, 100_000, 100_000]

@@ -14,10 +14,10 @@ from transcripts import claude_log, growing, reply, usage, user
 
 from turnmeter.cli import LEDGER_COMMANDS
 from turnmeter.cli import turnmeter as root
-from turnmeter.sources.demo import demo_logs
-from turnmeter.views import text
-from turnmeter.views.profile import share_table
-from turnmeter.views.table import Column, session_column, table
+from turnmeter.ingest.demo import demo_logs
+from turnmeter.render.terminal import text
+from turnmeter.render.terminal.profile import share_table
+from turnmeter.render.terminal.table import Column, session_column, table
 
 ANALYSES = ["overview", "report", "cache", "advise", "whatif"]
 

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 from standin import StandIn
 
-from turnmeter.analysis.replay.options import Traits, options_for
 from turnmeter.clients.editor import carry_out, open_settings, plan
+from turnmeter.reports.advice.options import Traits, options_for
 
 pytestmark = pytest.mark.integration
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pytest import approx
 from transcripts import START, at, claude_log, growing, reply, result, tool_use, usage, user
 
-from turnmeter.analysis.cache import compactions
+from turnmeter.engine.cache import compactions
 
 T0 = START.timestamp()
 
@@ -69,8 +69,8 @@ def test_a_long_lifetime_is_written_at_its_own_rate(home, status):
 
 
 def test_hints(home, line, monkeypatch):
-    typical = compactions.Typical(kept=16_000, summary=6000, reread_tokens=8000, reread_calls=3)
-    monkeypatch.setattr(compactions, "Typical", lambda: typical)
+    typical = compactions.CompactionStats(kept=16_000, summary=6000, reread_tokens=8000, reread_calls=3)
+    monkeypatch.setattr(compactions, "CompactionStats", lambda: typical)
     # 0.35 for the summary, 0.11 to rewrite and 0.11 to reread, less one call of 0.022; then 0.178 a call.
     assert "/compact repays in ~4 calls" in line(long_session(home, 400_000), 60)
     # 2.50 to go on, against 0.125 for the base prompt and 0.084 to reread.

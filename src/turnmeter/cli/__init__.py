@@ -1,4 +1,4 @@
-"""The command line. A command is one module here and one line in `COMMANDS`; it is imported when it runs."""
+"""The command line. A command is a module in `commands` and a name in `COMMANDS`, imported when it runs."""
 
 import atexit
 import gc
@@ -22,7 +22,7 @@ LEDGER_COMMANDS: Final = ("sources", "import", "sql", "forget", "export", "recon
 
 
 class LazyGroup(click.Group):
-    """Finds `name` as the `command` of the module `turnmeter.cli.name`."""
+    """Finds `name` as the `command` of the module `turnmeter.cli.commands.name`."""
 
     def __init__(self, *args: Any, sections: dict[str, tuple[str, ...]], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -34,7 +34,8 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = import_module(f"{__name__}.{cmd_name.replace('import', 'import_')}").command
+        module = import_module(f"{__name__}.commands.{cmd_name.replace('import', 'import_')}")
+        command: click.Command = module.command
         return command
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
@@ -73,7 +74,7 @@ class _Entry(LazyGroup):
         except BrokenPipeError:
             raise
         except (TurnmeterError, OSError) as error:
-            from turnmeter.views.text import safe
+            from turnmeter.render.terminal.text import safe
 
             raise click.ClickException("\n".join(map(safe, str(error).splitlines()))) from error
 

@@ -10,7 +10,7 @@ import click
 from turnmeter.cli.output import notice
 from turnmeter.clients.agents import AGENTS, STATUS_LINE, blocker, exceptions
 from turnmeter.clients.editor import Edit, carry_out, close, open_settings, plan, plan_undo, recorded_changes
-from turnmeter.views import text
+from turnmeter.render.terminal import text
 
 _REFRESH_SECONDS: Final = 10  # the countdown moves, and a long transcript is read, while the session is idle
 

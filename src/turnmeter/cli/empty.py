@@ -1,16 +1,16 @@
 """What a command says in place of a verdict when it has no calls: a mistyped filter is no clean bill."""
 
-from turnmeter.analysis.books import Books
-from turnmeter.analysis.selection import Scope, Selection
-from turnmeter.views import text
+from turnmeter.query.selection import Scope, Selection
+from turnmeter.query.store import Store
+from turnmeter.render.terminal import text
 
 
-def why_empty(books: Books, scope: Scope) -> str:
+def why_empty(store: Store, scope: Scope) -> str:
     """Blank if there are calls."""
     chosen = scope.selection
-    if any(books.tallies(chosen)):
+    if any(store.tallies(chosen)):
         return ""
-    if chosen == Selection(zone=chosen.zone) or not any(books.tallies(Selection())):
+    if chosen == Selection(zone=chosen.zone) or not any(store.tallies(Selection())):
         return text.paragraph("No calls. `turnmeter ledger sources` shows what was read.")
     filters = {
         "agent": chosen.agents,

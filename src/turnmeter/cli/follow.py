@@ -9,13 +9,13 @@ import click
 from msgspec import json
 from msgspec.structs import replace
 
-from turnmeter.analysis.outlook import Position, outlook, position_of
-from turnmeter.analysis.selection import Scope
-from turnmeter.analysis.session import choose_session, session_figures
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.output import Output
-from turnmeter.views.session import draw_context
-from turnmeter.views.statusline import draw_status
+from turnmeter.engine.cache.outlook import CacheState, outlook, position_of
+from turnmeter.query.selection import Scope
+from turnmeter.render.terminal.session import draw_context
+from turnmeter.render.terminal.statusline import draw_status
+from turnmeter.reports.timeline import choose_session, session_figures
 
 _TICK_SECONDS: Final = 1
 _REST_FACTOR: Final = 5  # reading takes at most a sixth of the time, however long the log
@@ -23,7 +23,7 @@ _REST_FACTOR: Final = 5  # reading takes at most a sixth of the time, however lo
 
 class _Look(NamedTuple):
     session: dict[str, Any]
-    position: Position | None
+    position: CacheState | None
 
 
 def follow_session(inputs: Inputs, scope: Scope, output: Output) -> None:
@@ -52,13 +52,13 @@ def follow_session(inputs: Inputs, scope: Scope, output: Output) -> None:
 
 def _look(inputs: Inputs, scope: Scope, name: str | None) -> _Look:
     """The ledger is open only meanwhile, so other commands do not wait."""
-    with inputs.books() as books:
-        name = name or choose_session(books, scope)
-        threads = books.threads(replace(scope.selection, sessions=(name,)), blocks=False)
+    with inputs.store() as store:
+        name = name or choose_session(store, scope)
+        threads = store.threads(replace(scope.selection, sessions=(name,)), blocks=False)
         steps = [x for x in threads if x.session == name and any(call.is_step for call in x.calls)]
         latest = max(steps, key=lambda x: (not x.subagent, x.calls[-1].time or 0), default=None)
         return _Look(
-            session_figures(books, scope, name), position_of(latest, scope.prices) if latest else None
+            session_figures(store, scope, name), position_of(latest, scope.prices) if latest else None
         )
 
 

@@ -1,4 +1,4 @@
-"""Opens the books that a command answers from, and tells the user what could not be read."""
+"""Opens the store that a command answers from, and tells the user what could not be read."""
 
 import os
 import sys
@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Final
 import click
 from msgspec import Struct
 
-from turnmeter.analysis.books import Books
 from turnmeter.cli.output import notice
 from turnmeter.errors import TurnmeterError
-from turnmeter.ledger.store import Ledger, open_ledger
-from turnmeter.ledger.sync import FileResult, skipped_in, sync
-from turnmeter.model import Problem
-from turnmeter.sources import SOURCES
-from turnmeter.sources.discovery import Found, Search
-from turnmeter.views import text
+from turnmeter.ingest.discovery import Found, Search
+from turnmeter.ingest.formats import SOURCES
+from turnmeter.model.thread import Problem
+from turnmeter.query.store import Store
+from turnmeter.render.terminal import text
+from turnmeter.store.ledger.store import Ledger, open_ledger
+from turnmeter.store.ledger.sync import FileResult, skipped_in, sync
 
 if TYPE_CHECKING:
-    from turnmeter.team.places import Places
+    from turnmeter.store.team.places import Places
 
 _PROBLEMS_SHOWN: Final = 10
 _PATIENCE_SECONDS: Final = 0.4
@@ -39,30 +39,30 @@ class Inputs(Struct, frozen=True):
             raise click.UsageError("Choose one of --demo and paths.")
 
     @contextmanager
-    def books(self) -> Iterator[Books]:
+    def store(self) -> Iterator[Store]:
         with ExitStack() as stack:
-            books: Books
+            store: Store
             if self.paths:
-                books = ledger = stack.enter_context(open_ledger(scratch=True))
+                store = ledger = stack.enter_context(open_ledger(scratch=True))
                 _, places = _read_anywhere(ledger, self.paths)
                 if places:
-                    from turnmeter.team.places import team_books
+                    from turnmeter.store.team.places import team_store
 
-                    books = stack.enter_context(team_books(places, others=ledger))
+                    store = stack.enter_context(team_store(places, others=ledger))
             else:
-                books = stack.enter_context(self.ledger())
+                store = stack.enter_context(self.ledger())
             if self.spark:
-                from turnmeter.team.places import spark_books
+                from turnmeter.store.team.places import spark_store
 
-                books = stack.enter_context(spark_books(books, self.spark))
-            yield books
+                store = stack.enter_context(spark_store(store, self.spark))
+            yield store
 
     @contextmanager
     def ledger(self) -> Iterator[Ledger]:
         """The user's own, brought up to date; or a scratch one that holds only the paths or the demo."""
         with open_ledger(scratch=bool(self.paths or self.demo)) as ledger:
             if self.demo:
-                from turnmeter.sources.demo import demo_logs
+                from turnmeter.ingest.demo import demo_logs
 
                 notice("These sessions are made up.")
                 with demo_logs() as folder:
@@ -71,7 +71,7 @@ class Inputs(Struct, frozen=True):
                 read_paths(ledger, self.paths)
             else:
                 self._read_usual_places(ledger)
-            ledger.hold_still()
+            ledger.begin_snapshot()
             yield ledger
 
     def _read_usual_places(self, ledger: Ledger) -> None:
@@ -92,14 +92,14 @@ def read_paths(ledger: Ledger, paths: Iterable[str]) -> list[FileResult]:
 
 def _read_anywhere(ledger: Ledger, paths: tuple[str, ...]) -> tuple[list[FileResult], "Places | None"]:
     """Reads local and remote files into the ledger, and returns the places with pushed files unread."""
-    from turnmeter.team import SUFFIX
+    from turnmeter.store.team import SUFFIX
 
     if not any("://" in path for path in paths):
         search = Search()
         files = list(search.paths(paths))
         if not any(found.path.endswith(SUFFIX) for found in files):
             return _read_given(ledger, search, files, {}), None
-    from turnmeter.team.places import open_places
+    from turnmeter.store.team.places import open_places
 
     with open_places(paths) as places:
         search = Search()

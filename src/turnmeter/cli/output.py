@@ -8,15 +8,17 @@ from typing import Any, NamedTuple
 import click
 from msgspec import json
 
-from turnmeter.analysis.spool import Spool
-from turnmeter.views import text
-from turnmeter.views.table import Row, write_csv
+from turnmeter.query.disk_rows import DiskRows
+from turnmeter.render.terminal import text
+from turnmeter.render.terminal.table import Row, write_csv
 
 
 class Output(NamedTuple):
     format: str  # text, json or csv
 
-    def emit(self, result: Mapping[str, Any], rows: Sequence[Row] | Spool, draw: Callable[[], str]) -> None:
+    def emit(
+        self, result: Mapping[str, Any], rows: Sequence[Row] | DiskRows, draw: Callable[[], str]
+    ) -> None:
         """`rows` is the part of the result that makes sense as CSV."""
         if self.format == "json":
             _print_json(result)
@@ -30,7 +32,7 @@ class Output(NamedTuple):
 
 def _print_json(result: Mapping[str, Any]) -> None:
     rows = result.get("rows", [])
-    if not isinstance(rows, Spool):
+    if not isinstance(rows, DiskRows):
         click.echo(json.format(json.encode(result)))
         return
     others = json.format(json.encode({key: value for key, value in result.items() if key != "rows"}))

@@ -12,11 +12,11 @@ from typing import IO, Any, Final, NamedTuple, TypeVar, cast
 
 from msgspec import json
 
-from turnmeter.dialects.blocks import call_key
-from turnmeter.model import Call, Thread
-from turnmeter.sources import claude_code
-from turnmeter.sources.claude_code.lines import Line, Message, ModelCall, Progress
-from turnmeter.sources.log import Log
+from turnmeter.ingest.formats import claude_code
+from turnmeter.ingest.formats.claude_code.lines import Line, Message, ModelCall, Progress
+from turnmeter.ingest.log import Log
+from turnmeter.model.thread import Call, Thread
+from turnmeter.providers.blocks import call_key
 
 T = TypeVar("T")
 

@@ -8,14 +8,15 @@ from typing import Annotated, Any, Final, NamedTuple, TypeVar
 from msgspec import Meta, Struct, ValidationError, convert, json
 from msgspec.structs import replace
 
-from turnmeter.analysis.outlook import Position, outlook
 from turnmeter.clients.watch import load_watch
-from turnmeter.model import Count, Setup, dollars
-from turnmeter.rules.caching import HOUR, MINUTE
+from turnmeter.engine.cache.outlook import CacheState, outlook
+from turnmeter.ingest.formats.quotas import Reading, Window
+from turnmeter.model.cost import dollars
+from turnmeter.model.thread import Count, Setup
+from turnmeter.rules.caching.table import HOUR, MINUTE
 from turnmeter.rules.models import plain_name
-from turnmeter.rules.prices import Prices
+from turnmeter.rules.prices.lookup import Prices
 from turnmeter.settings import private_folder
-from turnmeter.sources.quotas import Reading, Window
 
 T = TypeVar("T")
 
@@ -84,7 +85,7 @@ def _field(sent: dict[str, Any], name: str, shape: type[T]) -> T | None:
         return None
 
 
-def _as_sent(position: Position | None, sent: dict[str, Any], choice: _Choice) -> Position | None:
+def _as_sent(position: CacheState | None, sent: dict[str, Any], choice: _Choice) -> CacheState | None:
     """What the client says beats the transcript, which is written a little later and may not be read yet."""
     window = _field(sent, "context_window", _ContextWindow)
     if usage := window and window.current_usage:
@@ -92,7 +93,7 @@ def _as_sent(position: Position | None, sent: dict[str, Any], choice: _Choice) -
         context = cached + usage.input_tokens + usage.output_tokens
         if position is None:
             setup = Setup(choice.model, "anthropic", speed="fast" * choice.is_fast)
-            position = Position(setup, context, cached, 5 * MINUTE, None, None)
+            position = CacheState(setup, context, cached, 5 * MINUTE, None, None)
         elif context and position.context:
             position = replace(position, context=context, cached=cached)
     if position and (cache := _field(sent, "prompt_cache", _PromptCache)):
@@ -102,7 +103,7 @@ def _as_sent(position: Position | None, sent: dict[str, Any], choice: _Choice) -
     return position
 
 
-def _switched(position: Position, before: _Choice, choice: _Choice) -> Position:
+def _switched(position: CacheState, before: _Choice, choice: _Choice) -> CacheState:
     """Another model or speed has a cache of its own. The log cannot tell: a gateway may rename a model."""
     if (plain_name(before.model), before.is_fast) == (plain_name(choice.model), choice.is_fast):
         return position

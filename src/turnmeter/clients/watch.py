@@ -17,11 +17,11 @@ from zlib import crc32
 from msgspec import DecodeError, Struct, msgpack
 from msgspec.structs import replace
 
-from turnmeter.analysis.outlook import Position, position_of
-from turnmeter.model import Thread
-from turnmeter.rules.prices import Prices
+from turnmeter.engine.cache.outlook import CacheState, position_of
+from turnmeter.ingest.formats import SOURCES
+from turnmeter.model.thread import Thread
+from turnmeter.rules.prices.lookup import Prices
 from turnmeter.settings import home, private_folder, write_atomically
-from turnmeter.sources import SOURCES
 
 _FORMAT: Final = 1
 _FOLDER: Final = "statusline"
@@ -42,7 +42,7 @@ class _File(Struct):
     started: float | None = None
     costs: dict[int, float] = {}  # picodollars, by call; a float cannot overflow the stored form
     unpriced: bool = False
-    position: Position | None = None
+    position: CacheState | None = None
 
 
 class Watch(Struct):
@@ -56,7 +56,7 @@ class Watch(Struct):
     unread_share: float = 0
 
     @property
-    def position(self) -> Position | None:
+    def position(self) -> CacheState | None:
         main = self.files.get(self.transcript)
         return main.position if main and main.seen[0] else None
 
@@ -197,11 +197,11 @@ def _add(file: _File, path: str, lines: bytes, prices: Prices) -> None:
             file.position = _moved(file.position, thread, prices)
 
 
-def _sent_at(position: Position) -> float:
+def _sent_at(position: CacheState) -> float:
     return (position.expires_at or 0) - position.lifetime
 
 
-def _moved(earlier: Position | None, thread: Thread, prices: Prices) -> Position | None:
+def _moved(earlier: CacheState | None, thread: Thread, prices: Prices) -> CacheState | None:
     """The new position, with what only the lines before it showed."""
     position = position_of(thread, prices)
     if not (position and earlier):

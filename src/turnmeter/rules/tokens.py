@@ -7,7 +7,7 @@ import string
 from functools import cache
 from typing import Final, NamedTuple
 
-from turnmeter.model import Block
+from turnmeter.model.thread import Block
 from turnmeter.rules.models import claude_version
 
 SAMPLED_PAIRS: Final = 384

@@ -11,7 +11,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from turnmeter.errors import TurnmeterError
-from turnmeter.model import Image, Setup
+from turnmeter.model.thread import Image, Setup
 from turnmeter.rules.images.methods import Look, Size, apply
 from turnmeter.rules.images.rule import DEFAULT_DETAIL, Rule, own_rules
 from turnmeter.rules.images.table import RULES

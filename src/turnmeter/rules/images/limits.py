@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Final, NamedTuple
 
-from turnmeter.model import Setup
+from turnmeter.model.thread import Setup
 from turnmeter.rules.images.methods import Size
 from turnmeter.rules.images.table import ANTHROPIC, GEMINI_TILES, OPENAI
 from turnmeter.rules.models import claude_version, maker_of

@@ -1,0 +1,1 @@
+"""Parts for building an agent: a transcript, a tool loop, screens and documents."""

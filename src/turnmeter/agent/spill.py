@@ -1,0 +1,68 @@
+"""Keeps a large tool result in a file. The model gets its two ends, and a tool for the rest."""
+
+import re
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Final
+
+from turnmeter.agent.tools import Tool
+from turnmeter.errors import TurnmeterError
+
+_HEAD_SHARE: Final = 0.75  # errors and totals stand at the end
+_LEAST_PAGE: Final = 400  # characters
+_AROUND_MATCH: Final = 100
+
+
+class Spill:
+    """The files are private and temporary. The model names one by its number, never by a path."""
+
+    def __init__(self, cap: int, tokens_of: Callable[[str], float]) -> None:
+        self._cap, self._tokens_of = cap, tokens_of
+        self._page_sizes: dict[int, int] = {}
+        self.tool = Tool(self.read_result, allowed_callers=["direct"])
+
+    def capped(self, text: str) -> str:
+        tokens = self._tokens_of(text)
+        if tokens <= self._cap:
+            return text
+        number = len(self._page_sizes) + 1
+        self._path(number).write_bytes(text.encode())
+        room = int(len(text) * self._cap / tokens)
+        self._page_sizes[number] = max(room, _LEAST_PAGE)
+        note = "\n[Characters {} to {} of {} are left out. They are result {} of read_result.]\n"
+        shown = max(0, room - len(note))
+        head = round(shown * _HEAD_SHARE)
+        tail = len(text) - (shown - head)
+        return text[:head] + note.format(head, tail, len(text), number) + text[tail:]
+
+    def read_result(self, result: int, start: int = 0, search: str = "") -> str:
+        """Reads a shortened tool result from character `start`, or lists where it holds the text `search`."""
+        if result not in self._page_sizes:
+            raise TurnmeterError(f"there is no result {result}")
+        text, room, start = self._path(result).read_bytes().decode(), self._page_sizes[result], max(0, start)
+        if not search:
+            end = start + room
+            return text[start:end] + (f"\n[More from {end}.]" if end < len(text) else "\n[End.]")
+        lines: list[str] = []
+        for match in re.compile(re.escape(search), re.IGNORECASE).finditer(text, start):
+            if room <= 0:
+                return "\n".join([*lines, f"[More from {match.start()}.]"])
+            before = text[max(0, match.start() - _AROUND_MATCH) : match.start()].rpartition("\n")[2]
+            after = text[match.end() : match.end() + _AROUND_MATCH].partition("\n")[0]
+            lines.append(f"{match.start() - len(before)}: {before}{match[0]}{after}")
+            room -= len(lines[-1])
+        return "\n".join(lines) or "No match."
+
+    def close(self) -> None:
+        if self._page_sizes:
+            self._page_sizes.clear()
+            vars(self).pop("_folder").cleanup()
+
+    @cached_property
+    def _folder(self) -> TemporaryDirectory[str]:
+        return TemporaryDirectory(prefix="turnmeter-")
+
+    def _path(self, number: int) -> Path:
+        return Path(self._folder.name, str(number))

@@ -1,0 +1,58 @@
+"""Runs the user's tasks at several frame sizes, as attempts that `turnmeter compare` sets side by side."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from turnmeter.agent.frames import size_of
+from turnmeter.capture.faults import warn_once
+from turnmeter.capture.recorder import new_id
+from turnmeter.capture.tasks import BudgetExceeded, RunningAttempt, task
+from turnmeter.errors import TurnmeterError
+from turnmeter.rules.images import Size
+from turnmeter.rules.units import name_frame
+
+
+class Sweep(NamedTuple):
+    sides: list[str]  # a tag for each size, unique to this sweep
+
+    @property
+    def command(self) -> str:
+        return f"turnmeter compare {' '.join(self.sides)}"
+
+
+def resolution_sweep(
+    tasks: Iterable[str],
+    run: Callable[[str, Size, RunningAttempt], bool | None],
+    sizes: Iterable[Size | str] = ((1024, 768), (1280, 800), (1920, 1080)),
+    *,
+    repeats: int = 1,
+    budget_usd: float | None = None,
+) -> Sweep:
+    """Calls `run(task, size, attempt)` for each task at each size. Its client must be metered.
+
+    `run` returns whether it succeeded, or sets the outcome itself, as it must for a refusal. An attempt over
+    `budget_usd` fails and the sweep goes on; any other exception ends it.
+    """
+    names = [tasks] if isinstance(tasks, str) else list(tasks)
+    wanted = list(dict.fromkeys(map(size_of, sizes)))
+    if len(wanted) < 2 or not names or repeats < 1:
+        raise TurnmeterError("a sweep needs two or more sizes, a task, and at least one repeat")
+    sweep, frames = new_id()[:4], {size: name_frame(size) for size in wanted}
+    for turn, name in enumerate(names * repeats):
+        # The sizes take turns to go first, since later ones find the shared prefix cached.
+        first = turn % len(wanted)
+        for size in wanted[first:] + wanted[:first]:
+            frame = frames[size]
+            with (
+                suppress(BudgetExceeded),
+                task(name, budget_usd=budget_usd, config=frame, sweep=f"{frame}-{sweep}") as attempt,
+            ):
+                success = run(name, size, attempt)
+                if success is not None and attempt.line.attempt.success is None:
+                    attempt.outcome(success)
+            if not (attempt.cost_usd or attempt.unpriced_tokens):
+                warn_once(
+                    "an attempt of the sweep recorded no call. Is its client wrapped in turnmeter.meter?"
+                )
+    return Sweep([f"sweep={frame}-{sweep}" for frame in frames.values()])

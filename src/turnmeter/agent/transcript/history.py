@@ -1,0 +1,125 @@
+"""The history: what was said, how large it is, and the only two edits that it ever gets."""
+
+from collections.abc import Iterator
+from typing import Final, Literal
+
+from msgspec import Struct
+
+from turnmeter.agent.tools import ToolCall
+from turnmeter.model.thread import Block, Image, Kind
+from turnmeter.providers.blocks import content_block
+from turnmeter.providers.wire import Json
+from turnmeter.rules.tokens import tokenizer_of
+
+_LEAST_SAMPLE: Final = 200  # estimated tokens; less growth than this says little about the tokenizer
+_LEAST_SCALE, _MOST_SCALE = 0.25, 4.0
+
+
+class Part(Struct):
+    block: Json  # as the API spells it
+    estimate: float = 0  # of text, before it is scaled by what the provider counted
+    image: Image | None = None
+    image_tokens: int = 0
+    image_bytes: int = 0  # in base64
+
+
+class Entry(Struct):
+    kind: Literal["prompt", "reply", "result"]
+    parts: list[Part]
+    call: ToolCall | None = None
+    failed: bool = False
+    cleared: bool = False
+
+    @property
+    def is_read(self) -> bool:
+        return not (self.call and self.call.by_program)
+
+    @property
+    def is_clearable(self) -> bool:
+        return bool(self.call) and self.is_read and not self.cleared
+
+    @property
+    def has_image(self) -> bool:
+        return any(part.image for part in self.parts)
+
+
+class History:
+    """Its size is the provider's last count, plus an estimate of what has changed since."""
+
+    def __init__(self, model: str) -> None:
+        self.entries: list[Entry] = []
+        self.seen = 0  # entries that the model has read or written
+        self._tokenizer = tokenizer_of(model)
+        self._counted = 0  # the last count, or the size just after the last edit
+        self._new_text, self._new_images = 0.0, 0
+        self._is_exact = False  # whether `_counted` is a count
+        self._sampled_tokens = self._sampled_estimate = 0.0
+
+    @property
+    def size(self) -> int:
+        return self._counted + round(self._scale * self._new_text) + self._new_images
+
+    @property
+    def _scale(self) -> float:
+        return self._sampled_tokens / self._sampled_estimate if self._sampled_estimate else 1
+
+    def estimate(self, content: object) -> float:
+        return self._tokenizer.estimate(content_block(Kind.TEXT, 0, content))
+
+    def tokens_of(self, text: str) -> float:
+        return self._scale * self.estimate(text)
+
+    def append(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        if entry.is_read:
+            self._new_text += sum(part.estimate for part in entry.parts)
+            self._new_images += sum(part.image_tokens for part in entry.parts)
+
+    def answered(self, reply: Entry, prompt: int | None, output: int) -> None:
+        """`prompt` is None where the reply's usage does not show the size of one context."""
+        if prompt and self._is_exact and self._new_text >= _LEAST_SAMPLE:
+            growth = prompt - self._counted - self._new_images
+            if _LEAST_SCALE < growth / self._new_text < _MOST_SCALE:
+                self._sampled_tokens += growth
+                self._sampled_estimate += self._new_text
+        self.append(reply)
+        self.seen = len(self.entries)
+        self._resize(prompt + output if prompt else self.size, is_exact=bool(prompt))
+
+    def start_over(self, preamble: list[Block]) -> None:
+        self.entries, self.seen = [], 0
+        self._resize(round(self._scale * sum(map(self._tokenizer.estimate, preamble))))
+
+    def parts(self) -> Iterator[Part]:
+        return (part for entry in self.entries for part in entry.parts)
+
+    def images(self) -> list[Part]:
+        return [part for part in self.parts() if part.image]
+
+    def clear_results(self, keep: int, at_least: int, placeholder: Part) -> None:
+        """Empties all results but the last `keep`, and never one that the model has yet to read."""
+        held = [at for at, x in enumerate(self.entries) if x.is_clearable]
+        old = [self.entries[at] for at in held[: max(0, len(held) - keep)] if at < self.seen]
+        saved = sum(self._tokens(entry.parts) - self._tokens([placeholder]) for entry in old)
+        if saved >= max(1, at_least):
+            for entry in old:
+                entry.parts, entry.cleared = [placeholder], True
+            self._resize(self.size - round(saved))
+
+    def prune_images(self, keep: int, placeholder: Part) -> int:
+        """Drops all images but the last `keep`, and never one that the model has yet to see."""
+        surplus, dropped = len(self.images()) - keep, list[Part]()
+        for entry in self.entries[: self.seen]:
+            for at, part in enumerate(entry.parts):
+                if part.image and len(dropped) < surplus:
+                    entry.parts[at] = placeholder
+                    dropped.append(part)
+        if dropped:
+            self._resize(self.size - round(self._tokens(dropped)))
+        return len(dropped)
+
+    def _tokens(self, parts: list[Part]) -> float:
+        return sum(self._scale * part.estimate + part.image_tokens for part in parts)
+
+    def _resize(self, size: int, is_exact: bool = False) -> None:
+        self._counted, self._new_text, self._new_images, self._is_exact = size, 0, 0, is_exact

@@ -1,1 +1,0 @@
-"""Plain functions of threads and rules, whose results add up."""

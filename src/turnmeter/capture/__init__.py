@@ -1,0 +1,1 @@
+"""Records a running agent's calls, and holds it to a budget."""

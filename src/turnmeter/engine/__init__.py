@@ -1,0 +1,1 @@
+"""Computations on one thread: duplicates, tallies, sizes, attribution, the cache and replay."""

@@ -1,0 +1,109 @@
+"""Token sums over calls that are sure to share their day and their rates. Reports price these, not calls."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable
+from typing import Final
+
+from msgspec.structs import astuple
+
+from turnmeter.model.thread import Call, Flag, Meter, Record, Setup
+from turnmeter.rules.prices.lookup import QUARTER_HOUR
+
+# Prompt sizes at which list prices step. A report checks, and falls back to calls for any other step.
+PROMPT_BANDS: Final = (100_000, 128_000, 200_000, 256_000, 272_000, 512_000)
+
+
+class Tally(Record):
+    time: float | None  # of its first call
+    setup: Setup
+    smallest: int  # prompt
+    largest: int = 0
+    peak: int = 0  # the largest prompt that was a thread's context
+    calls: int = 0
+    input: int = 0
+    cache_write: int = 0
+    cache_read: int = 0
+    output: int = 0
+    long_write: int = 0
+    reasoning: int | None = None
+    prompts: int = 0
+    failed: int = 0
+    output_at_least: int = 0  # calls
+    no_usage: int = 0  # calls
+    cache_unknown: int = 0  # tokens
+    lifetime_unknown: int = 0  # tokens
+    meters: dict[Meter, int] | None = None
+
+
+def tallies_of(calls: Iterable[Call]) -> list[Tally]:
+    """Leaves out copies."""
+    tallies: dict[tuple[float | None, Setup, int], Tally] = {}
+    for call in calls:
+        flags = call.flags
+        if flags & (Flag.COPY | Flag.READING):
+            continue
+        prompt = call.rated_prompt
+        key = call.time and call.time // QUARTER_HOUR, call.setup, bisect_left(PROMPT_BANDS, prompt)
+        tally = tallies.get(key)
+        if tally is None:
+            tally = tallies[key] = Tally(call.time, call.setup, prompt)
+        elif prompt < tally.smallest:
+            tally.smallest = prompt
+        if prompt > tally.largest:
+            tally.largest = prompt
+        if prompt > tally.peak and not call.purpose:
+            tally.peak = prompt
+        tally.calls += 1
+        tally.input += call.input
+        tally.cache_write += call.cache_write
+        tally.cache_read += call.cache_read
+        tally.output += call.output
+        tally.long_write += call.long_write
+        if call.reasoning is not None:
+            tally.reasoning = (tally.reasoning or 0) + call.reasoning
+        if flags or call.error or call.meters:
+            _add_remarks(tally, call)
+    return list(tallies.values())
+
+
+def _add_remarks(tally: Tally, call: Call) -> None:
+    flags = call.flags
+    if flags & Flag.OUTPUT_AT_LEAST:
+        tally.output_at_least += 1
+    if flags & Flag.NEW_PROMPT:
+        tally.prompts += 1
+    if flags & Flag.PART:
+        tally.calls -= 1
+    if flags & Flag.LIFETIME_UNKNOWN:
+        tally.lifetime_unknown += call.cache_write
+    if flags & Flag.CACHE_UNKNOWN:
+        tally.cache_unknown += call.prompt
+    if flags & Flag.NO_USAGE:
+        tally.no_usage += 1
+    if call.error:
+        tally.failed += 1
+    if call.meters:
+        tally.meters = tally.meters or {}
+        for meter, units in call.meters.items():
+            tally.meters[meter] = tally.meters.get(meter, 0) + units
+
+
+def merged(tallies: list[Tally]) -> Tally:
+    """The sum of tallies that share their rates, under the first one's time and setup."""
+    if len(tallies) == 1:
+        return tallies[0]
+    columns = dict(zip(Tally.__struct_fields__, zip(*map(astuple, tallies), strict=True), strict=True))
+    reasoning = [tokens for tokens in columns.pop("reasoning") if tokens is not None]
+    meters = sum(map(Counter, filter(None, columns.pop("meters"))), Counter[Meter]())
+    time, setup, smallest, largest, peak = (columns.pop(name) for name in Tally.__struct_fields__[:5])
+    return Tally(
+        time[0],
+        setup[0],
+        min(smallest),
+        max(largest),
+        max(peak),
+        reasoning=sum(reasoning) if reasoning else None,
+        meters=dict(meters) or None,
+        **{name: sum(column) for name, column in columns.items()},
+    )

@@ -1,0 +1,1 @@
+"""Turns logs, traces and sheets into threads."""

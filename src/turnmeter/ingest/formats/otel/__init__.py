@@ -1,0 +1,22 @@
+"""OpenTelemetry exports: GenAI and OpenInference spans, and the events of Claude Code and Codex."""
+
+import re
+from typing import Final
+
+from turnmeter.ingest.log import Log
+from turnmeter.model.thread import Thread
+
+_OTLP: Final = re.compile(rb'[\s\[]*\{\s*"resource_?(?:spans|logs|metrics)"', re.IGNORECASE)
+_TEMPO: Final = re.compile(rb'\s*\{\s*"(?:batches|trace)"\s*:[\s\[]*\{\s*"(?:resource|scopeSpans)')
+_JAEGER: Final = re.compile(rb'\s*\{\s*"data"\s*:\s*\[\s*\{')
+
+
+def recognises(log: Log) -> bool:
+    head = log.head
+    return bool(_OTLP.match(head) or _TEMPO.match(head) or (_JAEGER.match(head) and b'"spanID"' in head))
+
+
+def read(log: Log) -> list[Thread]:
+    from turnmeter.ingest.formats.otel.signals import threads_of
+
+    return threads_of(log)

@@ -1,0 +1,252 @@
+"""pi's sessions: a tree of entries, one a line, of which the path to the newest is the context."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Final
+
+from msgspec import Raw, field, json
+
+from turnmeter.ingest.calls import Dollars, Milliseconds, flag_gaps, identify, money, seconds, setup_of
+from turnmeter.ingest.documents import ABSENT, CamelFields
+from turnmeter.ingest.editable import EditableThread
+from turnmeter.ingest.log import Log
+from turnmeter.model.thread import Block, Call, Count, Depth, Flag, Kind, Setup, Thread, Trait
+from turnmeter.providers.blocks import content_block
+from turnmeter.providers.targets import program_of
+
+# Agents derived from pi put a title line before the header.
+_HEADER: Final = re.compile(rb'\s*(?:\{.*\n)?\{(?=.*"type": ?"session"[,}]).*"cwd": ?"')
+
+
+class _Cost(CamelFields):
+    total: Dollars | None = None
+
+
+class _Usage(CamelFields):
+    """Disjoint counts; `output` includes `reasoning`."""
+
+    input: Count = 0
+    cache_write: Count = 0
+    cache_read: Count = 0
+    output: Count = 0
+    long_write: Count | None = field(default=None, name="cacheWrite1h")
+    reasoning: Count | None = None
+    cost: _Cost | None = None
+
+
+class _Part(CamelFields):
+    type: str = ""
+    text: Raw = ABSENT
+    thinking: Raw = ABSENT
+    data: str = ""
+    id: str = ""
+    name: str = ""
+    arguments: Raw = ABSENT
+
+
+class _Message(CamelFields):
+    role: str = ""
+    content: list[_Part] | str | None = None
+    timestamp: Milliseconds | None = None  # when the request was sent
+    # assistant
+    provider: str = ""
+    model: str = ""
+    response_model: str | None = None
+    response_id: str | None = None
+    usage: _Usage | None = None
+    stop_reason: str | None = None
+    # toolResult and bashExecution
+    tool_call_id: str = ""
+    is_error: bool = False
+    command: str = ""
+    output: Raw = ABSENT
+    exclude_from_context: bool = False
+    # system
+    sections: dict[str, str | None] | None = None
+    tools_added: list[dict[str, Any]] | None = None
+    tools_removed: list[dict[str, Any]] | None = None
+
+
+class _Entry(CamelFields):
+    type: str = ""
+    id: str = ""
+    parent_id: str | None = None
+    timestamp: datetime | None = None
+    message: _Message | None = None
+    cwd: str = ""
+    thinking_level: str | None = None
+    content: list[_Part] | str | None = None
+    # compaction and branch_summary
+    summary: Raw = ABSENT
+    first_kept_entry_id: str | None = None
+    first_kept_entry_index: int | None = None
+    tokens_before: Count | None = None
+    # These two, and `usage` entries, may be calls of their own.
+    usage: _Usage | None = None
+    kind: str = ""
+    provider: str = ""
+    model: str = ""
+    # context_edit
+    target_id: str = ""
+    replacement: _Message | None = None
+
+
+_ENTRIES: Final = json.Decoder(_Entry, strict=False)
+
+
+def recognises(log: Log) -> bool:
+    return bool(_HEADER.match(log.head[:8000]))
+
+
+def read(log: Log) -> Iterator[Thread]:
+    name = Path(log.path).stem
+    session = _Session(Thread(name, "pi", name, Depth.LOG))
+    for entry in log.records(_ENTRIES):
+        session.read(entry)
+    if session.calls:
+        yield session.finish()
+
+
+class _Session(EditableThread):
+    """Entries are named by their position, since the first format gave them no ids."""
+
+    def __init__(self, thread: Thread) -> None:
+        super().__init__(thread)
+        self._positions: dict[str | None, int] = {}
+        self._parents: list[int] = []  # -1 at a root
+        self._first_kept: dict[int, int] = {}  # by compaction
+        self._tool_call_ids: dict[int, str] = {}  # by result
+        self._prefix_by_name: dict[str, Block] = {}
+        self._setup = Setup()
+        self._effort = ""
+
+    def read(self, entry: _Entry) -> None:
+        position = len(self._parents)
+        parent = self._positions.get(entry.parent_id, position - 1 if entry.parent_id or not entry.id else -1)
+        self._parents.append(parent)
+        if parent != position - 1:
+            self.restate(self._context_at(parent))
+        if entry.id:
+            self._positions[entry.id] = position
+        self._effort = entry.thinking_level or self._effort
+        if entry.usage:
+            setup = setup_of(entry.model, entry.provider) if entry.model else self._setup
+            self._add_side_call(entry, entry.usage, setup, entry.kind or entry.type)
+        if entry.message:
+            self._read_message(entry, entry.message, position)
+        elif entry.type == "session":
+            thread = self.thread
+            thread.id = thread.session = entry.id or thread.id
+            thread.project, thread.started = entry.cwd, seconds(entry.timestamp)
+        elif entry.type in ("compaction", "branch_summary"):
+            self._read_summary(entry, position)
+        elif entry.type == "custom_message":
+            self.begin(position)
+            self._add_content(entry.content, "custom")
+        elif (target := self._positions.get(entry.target_id, -1)) in self.context:
+            self.begin(target)
+            if entry.replacement:
+                self._add_content(entry.replacement.content, "custom", self._tool_call_ids.get(target, ""))
+
+    def _context_at(self, position: int) -> list[int]:
+        """The path to an entry. Its latest compaction stands first, in place of all that it did not keep."""
+        path: list[int] = []
+        summary: list[int] = []
+        earliest = 0
+        while position >= earliest:
+            if position not in self._first_kept:
+                path.append(position)
+            elif not summary:
+                summary, earliest = [position], self._first_kept[position]
+            position = self._parents[position]
+        return summary + path[::-1]
+
+    def _read_summary(self, entry: _Entry, position: int) -> None:
+        self.begin(position)
+        self.add(Kind.SUMMARY, entry.summary)
+        if entry.type == "compaction":
+            kept = self._positions.get(entry.first_kept_entry_id, entry.first_kept_entry_index or position)
+            self._first_kept[position] = max(kept, 0)
+            self.note_compaction(tokens_before=entry.tokens_before)
+            self.restate(self._context_at(position))
+
+    def _read_message(self, entry: _Entry, message: _Message, position: int) -> None:
+        if message.role == "system":
+            self._read_system(message)
+            return
+        if message.role == "assistant":
+            if self._add_step(entry, message).error:
+                return  # an unfinished answer is not sent again
+        elif message.usage:  # a tool asked a model, and does not say which
+            self._add_side_call(entry, message.usage, Setup(), "tool")
+        self.begin(position)
+        if message.tool_call_id:
+            self._tool_call_ids[position] = message.tool_call_id
+        if message.role != "bashExecution":
+            self._add_content(message.content, message.role, message.tool_call_id, message.is_error)
+        elif not message.exclude_from_context:
+            self.add(Kind.TOOL_RESULT, message.output, tool="bash", target=program_of(message.command))
+
+    def _add_step(self, entry: _Entry, message: _Message) -> Call:
+        self._setup = setup_of(message.response_model or message.model, message.provider, effort=self._effort)
+        error = message.stop_reason if message.stop_reason in ("aborted", "error") else ""
+        call = _call_of(message.usage or _Usage(), entry, self._setup, error)
+        call.id, call.start, call.end = message.response_id or "", seconds(message.timestamp), call.time
+        # A fork copies entries with their times, and older files get ids when they are next opened.
+        self.add_call(identify(call, f"pi:{call.start}:{call.time}", self.thread.id))
+        return call
+
+    def _add_side_call(self, entry: _Entry, usage: _Usage, setup: Setup, purpose: str) -> None:
+        call = _call_of(usage, entry, setup)
+        call.purpose = purpose.replace("_", " ")
+        call.flags |= Flag.SUMMED if purpose == "tool" else 0
+        self.add_call(identify(call, f"pi:{purpose}:{call.time}", self.thread.id))
+
+    def _add_content(
+        self, content: list[_Part] | str | None, role: str, tool_call_id: str = "", failed: bool = False
+    ) -> None:
+        for part in [_Part(text=Raw(json.encode(content)))] if isinstance(content, str) else content or ():
+            if part.type == "toolCall":
+                self.add_tool_call(part.name, part.id, part.arguments)
+            elif part.type == "thinking":
+                self.add(Kind.THINKING, part.thinking, Trait.GENERATED)
+            elif part.type == "image":
+                self.add_image(part.data, tool_call_id=tool_call_id)
+            elif tool_call_id:
+                self.add_tool_result(tool_call_id, part.text, failed)
+            elif role == "assistant":
+                self.add(Kind.TEXT, part.text, Trait.GENERATED)
+            elif role == "user":
+                self.add_prompt(part.text)
+            else:
+                self.add(Kind.REMINDER, part.text)
+
+    def _read_system(self, message: _Message) -> None:
+        """Each system message changes the named sections and tools of those before it."""
+        prefix = self._prefix_by_name
+        for tool in message.tools_removed or ():
+            prefix.pop(f"tool {tool.get('name')}", None)
+        for tool in message.tools_added or ():
+            name = str(tool.get("name"))
+            prefix[f"tool {name}"] = content_block(Kind.TOOL_DEFINITION, 0, tool, tool=name)
+        if content := message.content:
+            texts = content if isinstance(content, str) else [part.text for part in content if part.text]
+            prefix[f"text {len(self._parents)}"] = content_block(Kind.SYSTEM, 0, texts)
+        for name, text in (message.sections or {}).items():
+            if text is None:
+                prefix.pop(f"section {name}", None)
+            else:
+                prefix[f"section {name}"] = content_block(Kind.SYSTEM, 0, text, target=name[:100])
+        self.set_prefix(list(prefix.values()))
+
+
+def _call_of(usage: _Usage, entry: _Entry, setup: Setup, error: str = "") -> Call:
+    call = Call(
+        seconds(entry.timestamp), setup, usage.input, usage.cache_write, usage.cache_read, usage.output
+    )
+    call.long_write, call.reasoning = min(usage.long_write or 0, usage.cache_write), usage.reasoning
+    call.recorded_cost = money(usage.cost.total) if usage.cost else None
+    call.error = error
+    return flag_gaps(call, lifetimes_given=usage.long_write is not None)

@@ -1,0 +1,148 @@
+"""One input file, as a reader sees it: plain or compressed, read in bounded memory, with its problems."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import IO, Final, TypeAlias, TypeVar
+
+from msgspec import DecodeError, json
+
+from turnmeter.errors import TurnmeterError
+from turnmeter.ingest.lenient_json import decode_or_mend
+from turnmeter.ingest.unpacking import codec_of, unpacked
+from turnmeter.model.thread import Problem
+
+T = TypeVar("T")
+_Lines: TypeAlias = bytes | memoryview
+
+HEAD_BYTES: Final = 1 << 16
+CHUNK_BYTES: Final = 1 << 19  # stays in the processor's cache between reading and decoding
+MAX_LINE_BYTES: Final = 128 << 20
+MAX_DOCUMENT_BYTES: Final = 512 << 20
+MAX_PROBLEMS: Final = 100
+
+_OPENING_BYTES: Final = 8  # enough for any signature
+_BOM: Final = b"\xef\xbb\xbf"
+_HOPELESS_LINES: Final = 20_000  # bad ones in a single chunk; no log's lines are so short
+_CUT_SHORT: Final = "its compressed data is cut short or damaged; only what comes before that is read"
+_GIVEN_UP: Final = "it is no log from here on, so the rest is not read"
+_UNDECODABLE: Final = (DecodeError, UnicodeError, RecursionError)
+
+
+class Log:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.problems: list[Problem] = []
+        self.skipped = 0  # counts on past the problems that are kept
+        with open(path, "rb") as file:
+            opening = file.read(_OPENING_BYTES)
+        self._codec = codec_of(opening)
+        if self._codec:
+            with self.open() as file:
+                opening = file.read(_OPENING_BYTES)
+        self._start = len(_BOM) if opening.startswith(_BOM) else 0
+
+    @cached_property
+    def head(self) -> bytes:
+        """The start of the content, by which readers know their formats."""
+        with self.open() as file:
+            return file.read(HEAD_BYTES)[self._start :]
+
+    def open(self) -> IO[bytes]:
+        """The file's bytes, decompressed."""
+        if not self._codec:
+            return open(self.path, "rb")
+        return unpacked(self.path, self._codec, self._report_damage)
+
+    def _report_damage(self) -> None:
+        if not any(problem.reason == _CUT_SHORT for problem in self.problems):  # it may be opened often
+            self.skipped += 1
+            self.problems.insert(0, Problem(self.path, 0, _CUT_SHORT))
+
+    def report(self, line: int, reason: object) -> None:
+        """Notes input that was left out. The reason must not quote content."""
+        self.skipped += 1
+        if len(self.problems) < MAX_PROBLEMS:
+            self.problems.append(Problem(self.path, line, str(reason).encode(errors="replace").decode()))
+
+    def content(self) -> bytes:
+        """The whole file, for formats that are one document."""
+        with self.open() as file:
+            content = file.read(MAX_DOCUMENT_BYTES + 1)
+        if len(content) > MAX_DOCUMENT_BYTES:
+            raise TurnmeterError(f"a single document may have at most {MAX_DOCUMENT_BYTES >> 20} MB")
+        return content[self._start :]
+
+    def records(self, decoder: json.Decoder[T]) -> Iterator[T]:
+        """Each JSON line. A bad line is reported and costs nothing else."""
+        for batch in self.batches(decoder):
+            yield from batch
+
+    def batches(self, decoder: json.Decoder[T]) -> Iterator[list[T]]:
+        """The same records in lists, which spares a hot loop one generator step a line."""
+        lines = _LineCounter(self)
+        for offset, chunk in self._chunks(lines):
+            try:
+                batch = decoder.decode_lines(chunk)
+            except _UNDECODABLE:
+                batch = [record for _, record in self._salvage(decoder, chunk, lines.number_at(offset))]
+            yield batch
+
+    def numbered(self, decoder: json.Decoder[T]) -> Iterator[tuple[int, T]]:
+        """Each JSON line with its number, for readers that find faults of their own."""
+        lines = _LineCounter(self)
+        for offset, chunk in self._chunks(lines):
+            yield from self._salvage(decoder, chunk, lines.number_at(offset))
+
+    def _salvage(self, decoder: json.Decoder[T], chunk: _Lines, first: int) -> Iterator[tuple[int, T]]:
+        for number, line in enumerate(bytes(chunk).split(b"\n"), first):
+            if line and not line.isspace():
+                try:
+                    record = decode_or_mend(decoder, line)
+                except _UNDECODABLE as error:
+                    self.report(number, error)
+                else:
+                    yield number, record
+
+    def _chunks(self, lines: "_LineCounter") -> Iterator[tuple[int, _Lines]]:
+        """Runs of whole lines, each with its offset."""
+        with self.open() as file:
+            offset = len(file.read(self._start))
+            while chunk := file.read(CHUNK_BYTES):
+                whole, skipped = chunk.rfind(b"\n") + 1, self.skipped
+                yield offset, memoryview(chunk)[:whole]
+                rest = file.readline(MAX_LINE_BYTES) if whole < len(chunk) else b""
+                length = len(chunk) + len(rest)
+                if len(rest) == MAX_LINE_BYTES:
+                    number = lines.number_at(offset + whole)
+                    self.report(number, f"the line is longer than {MAX_LINE_BYTES >> 20} MB")
+                    while rest and not rest.endswith(b"\n"):
+                        rest = file.readline(CHUNK_BYTES)
+                        length += len(rest)
+                elif whole < len(chunk):
+                    yield offset + whole, chunk[whole:] + rest
+                offset += length
+                if self.skipped - skipped > _HOPELESS_LINES:
+                    self.problems.insert(0, Problem(self.path, lines.number_at(offset), _GIVEN_UP))
+                    return
+
+
+class _LineCounter:
+    """Counts lines only when a number is needed, and never the same bytes twice."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._offset = 0
+        self._number = 1
+        self._file: IO[bytes] | None = None
+
+    def number_at(self, offset: int) -> int:
+        while self._offset < offset:
+            self._file = self._file or self._log.open()
+            data = self._file.read(min(CHUNK_BYTES, offset - self._offset))
+            self._number += data.count(b"\n")
+            self._offset += len(data) or offset
+        return self._number
+
+    def __del__(self) -> None:
+        if self._file:
+            self._file.close()

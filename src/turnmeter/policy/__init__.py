@@ -1,0 +1,1 @@
+"""How to run an agent: the settings, and the decision behind each one."""

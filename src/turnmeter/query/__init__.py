@@ -1,0 +1,1 @@
+"""Selects calls, and groups what they cost."""

@@ -1,0 +1,35 @@
+"""What an analysis may ask of a store, be it the ledger, some files or a team's folder."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, Protocol, TypeVar
+
+from turnmeter.engine.tallies import Tally
+from turnmeter.model.thread import Thread
+from turnmeter.query.selection import Selection
+from turnmeter.rules.prices.lookup import Prices
+
+T = TypeVar("T")
+
+
+class Grain(NamedTuple):
+    """All that a report tells apart. A large store may add up the other tallies, under any of their names."""
+
+    by: tuple[str, ...]
+    prices: Prices
+
+
+class Store(Protocol):
+    """Every method yields the whole threads that a selection touches; the caller selects their calls."""
+
+    def tallies(
+        self, selection: Selection, grain: Grain | None = None
+    ) -> Iterable[tuple[Thread, list[Tally]]]:
+        """Each thread, without calls or blocks, and its tallies."""
+
+    def threads(self, selection: Selection, blocks: bool = True) -> Iterator[Thread]:
+        """In this process."""
+
+    def map(
+        self, function: Callable[[Iterable[Thread]], T], selection: Selection, blocks: bool = True
+    ) -> Iterable[T]:
+        """The results of a picklable function over batches of threads, in parallel where that pays."""

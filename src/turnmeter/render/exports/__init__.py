@@ -1,0 +1,1 @@
+"""Writes results in the file formats of other programs."""

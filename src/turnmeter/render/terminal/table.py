@@ -1,0 +1,100 @@
+"""Rows as a table that fits the terminal, or as CSV."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import IO, Any, Final, NamedTuple, TypeAlias
+
+from turnmeter.query.disk_rows import DiskRows
+from turnmeter.render.terminal.text import BLANK, minute, safe, screen_width, shorten, style, width_of
+
+Row: TypeAlias = Mapping[str, Any]
+
+_NARROWEST_NAME: Final = 24
+_FORMULA_STARTS: Final = ("=", "+", "-", "@", "\t", "\r")
+
+
+class Column(NamedTuple):
+    key: str
+    title: str
+    show: Callable[[Any], str] | None = None  # None for names, which stand left and may be shortened
+    spare: int = 0  # when the terminal is narrow, the column with the highest number goes first
+    color: str | None = None
+    left: bool = False  # stands left as a name does, but is never shortened
+
+
+def time_column(title: str = "time") -> Column:
+    return Column("time", title, minute, left=True)
+
+
+def session_column(title: str = "session", spare: int = 0) -> Column:
+    """As much of the id as `--session` usually needs."""
+    return Column("session", title, lambda session: session[:8], spare, left=True)
+
+
+def table(columns: Sequence[Column], rows: Sequence[Row], total: Row | None = None) -> str:
+    """A column that is empty in every row is left out. The total's label is its first cell."""
+    every = [*rows, total] if total else rows
+    columns = [column for column in columns if any(_cell(column, row) not in ("", BLANK) for row in every)]
+    if not columns:
+        return ""
+    cells = {column: [column.title, *(_cell(column, row) for row in every)] for column in columns}
+    if total and columns[0].key not in total:
+        cells[columns[0]][-1] = "total"
+    widths = _fit({column: max(map(width_of, texts)) for column, texts in cells.items()})
+    gap = "  " if sum(widths.values()) + 2 * (len(widths) - 1) <= screen_width() else " "
+    lines = []
+    for index in range(len(every) + 1):
+        texts = [_pad(column, cells[column][index], width, index > 0) for column, width in widths.items()]
+        lines.append(gap.join(texts).rstrip())
+    lines[0] = style(lines[0], dim=True)
+    if total:
+        rule = "─" * (sum(widths.values()) + len(gap) * (len(widths) - 1))
+        lines[-1:] = [style(rule, dim=True), style(lines[-1], bold=True)]
+    return "\n".join(lines)
+
+
+def _cell(column: Column, row: Row) -> str:
+    if column.key not in row:
+        return ""
+    value = row[column.key]
+    if column.key == "cost_usd" and row.get("unpriced_tokens"):
+        return "unpriced" if not value or not column.show else f"{column.show(value)}+"
+    return BLANK if value is None else safe(column.show(value) if column.show else value)
+
+
+def _fit(widths: dict[Column, int]) -> dict[Column, int]:
+    """Shortens long names, then drops spare columns, then shortens names further."""
+    room = screen_width() + 1
+
+    def needed(longest_name: int) -> int:
+        return sum(
+            (width if column.show else min(width, longest_name)) + 1 for column, width in widths.items()
+        )
+
+    while needed(_NARROWEST_NAME) > room and (spare := max(widths, key=lambda column: column.spare)).spare:
+        del widths[spare]
+    longest = next((length for length in range(room, 4, -1) if needed(length) <= room), 4)
+    return {column: width if column.show else min(width, longest) for column, width in widths.items()}
+
+
+def _pad(column: Column, text: str, width: int, is_body: bool) -> str:
+    text = shorten(text, width)
+    padding = " " * (width - width_of(text))
+    text = style(text, fg=column.color) if column.color and is_body else text
+    return padding + text if column.show and not column.left else text + padding
+
+
+def as_text(value: Any) -> Any:
+    """A spreadsheet would run a cell that starts like a formula."""
+    if isinstance(value, str):
+        return f"'{safe(value)}" if value.lstrip(" ").startswith(_FORMULA_STARTS) else safe(value)
+    return as_text("; ".join(map(str, value))) if isinstance(value, list | tuple) else value
+
+
+def write_csv(rows: Sequence[Row] | DiskRows, file: IO[str]) -> None:
+    import csv
+
+    names = rows.names if isinstance(rows, DiskRows) else list({name: None for row in rows for name in row})
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(map(as_text, names))
+    writer.writerows([as_text(row.get(name)) for name in names] for row in rows)
+    file.flush()

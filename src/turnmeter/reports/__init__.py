@@ -1,0 +1,1 @@
+"""The result of each command, computed from a store and the rules."""

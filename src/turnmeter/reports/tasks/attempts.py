@@ -1,0 +1,274 @@
+"""Adds up what each attempt used, over all its threads.
+
+An attempt is never cut in two, since part of its cost over all of its success would be too low. It counts in
+the period in which it began, and any other filter takes it whole if one of its calls passes.
+"""
+
+from collections.abc import Collection, Iterable
+from functools import partial
+from typing import Final, NamedTuple, TypeAlias
+
+from msgspec import Struct, field, json
+from msgspec.structs import astuple, replace
+
+from turnmeter.model.cost import Money
+from turnmeter.model.thread import Attempt, Call, Depth, Flag, Meter, Record, Thread
+from turnmeter.query.marks import by_attempt
+from turnmeter.query.selection import Scope, Selection
+from turnmeter.query.store import Store
+from turnmeter.rules.prices.rates import Rates
+
+Key: TypeAlias = tuple[str, str]
+
+_TOOL_FEES: Final = (Meter.WEB_SEARCH, Meter.FILE_SEARCH, Meter.CONTAINER_SECONDS, Meter.STATED_FEE)
+
+
+class Spend(Record):
+    """Only figures that add up."""
+
+    cost: Money = 0
+    input_cost: Money = 0
+    write_cost: Money = 0
+    read_cost: Money = 0
+    output_cost: Money = 0
+    fees: Money = 0
+    retries: Money = 0  # calls that failed, or repeated one already billed
+    recorded: Money = 0
+    calls: int = 0
+    steps: int = 0
+    input: int = 0
+    cache_write: int = 0
+    cache_read: int = 0
+    output: int = 0
+    unpriced_tokens: int = 0
+    cache_unknown: int = 0
+    lifetime_unknown: int = 0
+    # Numbers of calls.
+    unrecorded: int = 0
+    unpriced_fees: int = 0
+    no_usage: int = 0
+    output_at_least: int = 0
+    summed: int = 0
+    undated: int = 0
+
+    @classmethod
+    def of(cls, parts: Collection["Spend"]) -> "Spend":
+        if len(parts) == 1:
+            return next(iter(parts))
+        return cls(*map(sum, zip(*map(astuple, parts), strict=True)))
+
+    def add(self, call: Call, rates: Rates) -> None:
+        flags, cost = call.flags, rates.cost(call)
+        fresh, read = call.input * rates.input, call.cache_read * rates.cache_read
+        self.cost += cost
+        self.input_cost += fresh
+        self.read_cost += read
+        self.write_cost += rates.prompt_cost(call) - fresh - read if call.cache_write else 0
+        self.output_cost += call.output * rates.output
+        self.input += call.input
+        self.cache_write += call.cache_write
+        self.cache_read += call.cache_read
+        self.output += call.output
+        self.calls += not flags & Flag.PART
+        self.steps += _is_step(call)
+        self.undated += call.time is None
+        if call.recorded_cost is not None:
+            self.recorded += call.recorded_cost
+        elif not call.error and not flags & Flag.PART:
+            self.unrecorded += 1
+        # The try that ends a retry group did the work, though its body had been sent before.
+        if call.error or (flags & Flag.SENT_TWICE and not call.retry_group):
+            self.retries += cost
+        if rates.missing:
+            self.unpriced_tokens += rates.unpriced_tokens(call)
+        if call.meters:
+            self.fees += sum(fee for meter, fee in rates.fees_of(call) if meter in _TOOL_FEES)
+            self.unpriced_fees += any(rates.unpriced_fees(call))
+        if flags:
+            self.cache_unknown += call.prompt if flags & Flag.CACHE_UNKNOWN else 0
+            self.lifetime_unknown += call.cache_write if flags & Flag.LIFETIME_UNKNOWN else 0
+            self.no_usage += bool(flags & Flag.NO_USAGE)
+            self.output_at_least += bool(flags & Flag.OUTPUT_AT_LEAST)
+            self.summed += bool(flags & Flag.SUMMED)
+
+
+def _is_step(call: Call) -> bool:
+    return not (call.flags & Flag.PART or call.purpose or call.error)
+
+
+class Run(Struct, array_like=True, gc=False):
+    """An attempt as it ran. Times are in seconds."""
+
+    attempt: Attempt
+    agent: str
+    project: str
+    spend: Spend = field(default_factory=Spend)
+    started: float | None = None
+    ended: float | None = None
+    peak: int = 0
+    models: dict[str, int] = {}  # tokens of the main conversation
+    remarks: tuple[str, ...] = ()  # what its prices leave out or assume
+    gaps: list[float] = []
+    latencies: list[float] = []
+    first_tokens: list[float] = []
+    passes_filters: bool = False
+    has_calls: bool = False
+    has_copies: bool = False
+    has_content: bool = False
+
+    @property
+    def key(self) -> Key:
+        return self.attempt.task, self.attempt.id
+
+    @property
+    def model(self) -> str:
+        """The one that did most of the work."""
+        return max(self.models, key=self.models.__getitem__, default="")
+
+    @property
+    def is_echo(self) -> bool:
+        """The same work as another attempt's, seen again under a second name."""
+        return self.has_copies and not self.has_calls
+
+    @property
+    def recorded_cost(self) -> Money | None:
+        if self.attempt.recorded_cost is not None:
+            return self.attempt.recorded_cost
+        return self.spend.recorded if self.has_calls and not self.spend.unrecorded else None
+
+    def merge(self, other: "Run") -> None:
+        if other.attempt != self.attempt:
+            self.attempt = _merged(self.attempt, other.attempt)
+        if other.spend.calls > self.spend.calls:
+            self.agent, self.project = other.agent, other.project or self.project
+        self.spend = Spend.of([self.spend, other.spend])
+        self.note_times([time for time in (other.started, other.ended) if time is not None])
+        self.peak = max(self.peak, other.peak)
+        for model, tokens in other.models.items():
+            self.models[model] = self.models.get(model, 0) + tokens
+        self.remarks = tuple({*self.remarks, *other.remarks})
+        self.gaps += other.gaps
+        self.latencies += other.latencies
+        self.first_tokens += other.first_tokens
+        self.passes_filters |= other.passes_filters
+        self.has_calls |= other.has_calls
+        self.has_copies |= other.has_copies
+        self.has_content |= other.has_content
+
+    def note_times(self, times: list[float]) -> None:
+        if times:
+            self.started = min(*times, self.started or times[0])
+            self.ended = max(*times, self.ended or times[0])
+
+
+def _merged(one: Attempt, other: Attempt) -> Attempt:
+    """Threads that were read before the attempt ended know less of it."""
+    one, other = (other, one) if one.success is None and other.success is not None else (one, other)
+    return replace(
+        one,
+        criterion=one.criterion or other.criterion,
+        refused=one.refused or other.refused,
+        tags=other.tags | one.tags,
+        recorded_cost=other.recorded_cost if one.recorded_cost is None else one.recorded_cost,
+    )
+
+
+def attempt_or_session(thread: Thread) -> Attempt:
+    """Work that nobody named stands as an attempt with no task and no outcome."""
+    return thread.attempt or Attempt("", f"{thread.agent}/{thread.session}")
+
+
+def _run_of(thread: Thread, scope: Scope) -> Run:
+    run = Run(attempt_or_session(thread), thread.agent, thread.project)
+    calls = [call for call in thread.calls if not call.flags & Flag.COPY]
+    run.has_calls, run.has_copies = bool(calls), len(calls) < len(thread.calls)
+    run.has_content = thread.depth > Depth.COUNTS and bool(calls)
+    run.passes_filters = scope.selection.has_thread(thread) and (
+        not scope.selection.models or any(scope.selection.has(call.time, call.setup) for call in calls)
+    )
+    run.note_times([call.time for call in calls if call.time is not None] if calls else _birth(thread))
+    rates_of, add, idle_since = scope.prices.of, run.spend.add, None
+    for call in calls:
+        rates, model = rates_of(call), call.setup.model
+        add(call, rates)
+        if rates.missing or rates.assumptions:
+            run.remarks = tuple({*run.remarks, *_remarks(call, rates)})
+        leads = not (thread.subagent or call.purpose)
+        run.models[model] = run.models.get(model, 0) + (call.prompt + call.output if leads else 0)
+        if not _is_step(call):
+            continue
+        run.peak = max(run.peak, call.rated_prompt)
+        if idle_since and (began := call.start or call.time) and began > idle_since:
+            run.gaps.append(began - idle_since)
+        idle_since = call.end or call.time
+        if call.start and call.end:
+            run.latencies.append(call.end - call.start)
+        if call.start and call.first_token:
+            run.first_tokens.append(call.first_token - call.start)
+    return run
+
+
+def _birth(thread: Thread) -> list[float]:
+    return [thread.started] if thread.started else []
+
+
+def _remarks(call: Call, rates: Rates) -> Iterable[str]:
+    yield from rates.assumptions
+    if rates.unpriced_tokens(call):
+        yield f"{call.setup.model or 'An unnamed model'} lacks a price; add its rates in the settings."
+
+
+def _runs_of(scope: Scope, threads: Iterable[Thread]) -> bytes:
+    """Packed, since pickling the runs would take longer than making them."""
+    return json.encode([_run_of(part, scope) for thread in threads for part in by_attempt(thread)])
+
+
+class Runs(NamedTuple):
+    """Selected attempts, and the selected sessions that serve none."""
+
+    attempts: list[Run]
+    sessions: list[Run]
+    notes: list[str]
+
+
+def all_runs(store: Store, scope: Scope) -> list[Run]:
+    """Of every period, and with those that fail the other filters: `select` chooses among them."""
+    timeless = Scope(replace(scope.selection, since=None, until=None), scope.prices)
+    runs: dict[Key, Run] = {}
+    for batch in store.map(partial(_runs_of, timeless), Selection(), blocks=False):
+        for run in json.decode(batch, type=list[Run]):
+            if (known := runs.setdefault(run.key, run)) is not run:
+                known.merge(run)
+    return list(runs.values())
+
+
+def select(runs: list[Run], selection: Selection) -> Runs:
+    notes = []
+    echoes = sum(run.is_echo for run in runs if run.passes_filters and run.attempt.task)
+    runs = [run for run in runs if run.passes_filters and not run.is_echo]
+    if echoes:
+        notes.append(f"{echoes:,} attempts only repeat calls that another is billed for, and are left out.")
+    if selection.since is not None or selection.until is not None:
+        since, until = selection.since or 0, selection.until or float("inf")
+        spans = [(run, run.started, run.ended) for run in runs if run.started and run.ended]
+        undated = len(runs) - len(spans)
+        early = sum(start < since <= end for _, start, end in spans)
+        late = sum(since <= start < until <= end for _, start, end in spans)
+        runs = [run for run, start, _ in spans if since <= start < until]
+        if early or late:
+            notes.append(
+                f"Attempts and sessions count whole, in the period in which they began: {late:,} ran past its"
+                f" end and are included, and {early:,} began before it and are left out."
+            )
+        if undated:
+            notes.append(f"{undated:,} attempts or sessions have no time, and belong to no period.")
+    if selection.models and any(len(run.models) > 1 for run in runs):
+        notes.append("An attempt that used the chosen model counts whole, with its calls to other models.")
+    attempts, sessions = [x for x in runs if x.attempt.task], [x for x in runs if not x.attempt.task]
+    if attempts and (outside := sum(run.spend.calls for run in sessions)):
+        notes.append(f"{outside:,} other calls belong to no task, and are no part of any task's cost.")
+    return Runs(attempts, sessions, notes)
+
+
+def runs_in(store: Store, scope: Scope) -> Runs:
+    return select(all_runs(store, scope), scope.selection)

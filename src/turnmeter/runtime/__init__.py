@@ -1,1 +1,0 @@
-"""The parts that run inside, or beside, a live agent."""

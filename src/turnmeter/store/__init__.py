@@ -1,0 +1,1 @@
+"""Where threads are kept: the ledger, pushed files, or memory."""

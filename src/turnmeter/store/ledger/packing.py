@@ -1,0 +1,55 @@
+"""Threads as the bytes that the ledger stores."""
+
+import struct
+from collections.abc import Collection
+from typing import Final, NamedTuple
+
+from msgspec import msgpack
+from msgspec.structs import replace
+
+from turnmeter.engine.duplicates import keys_of
+from turnmeter.engine.tallies import Tally, tallies_of
+from turnmeter.model.thread import Block, Call, Thread
+
+encode: Final = msgpack.Encoder().encode
+decode_head: Final = msgpack.Decoder(Thread).decode
+decode_tallies: Final = msgpack.Decoder(list[Tally]).decode
+_decode_calls: Final = msgpack.Decoder(list[Call]).decode
+_decode_blocks: Final = msgpack.Decoder(list[Block]).decode
+
+
+class Packed(NamedTuple):
+    """Apart, so that a command reads only what it needs."""
+
+    head: bytes
+    tallies: bytes
+    keys: bytes
+    calls: bytes
+    blocks: bytes
+
+
+def pack(thread: Thread) -> Packed:
+    head = replace(thread, calls=[], blocks=[])
+    keys = pack_keys(keys_of(thread))
+    return Packed(
+        encode(head), encode(tallies_of(thread.calls)), keys, encode(thread.calls), encode(thread.blocks)
+    )
+
+
+def unpack(head: bytes, calls: bytes, blocks: bytes | None = None) -> Thread:
+    thread = decode_head(head)
+    thread.calls = _decode_calls(calls)
+    shared = None  # one object for a run of equal setups, whose hash is then worked out once
+    for call in thread.calls:
+        call.setup = shared = shared if shared and call.setup == shared else call.setup
+    if blocks:
+        thread.blocks = _decode_blocks(blocks)
+    return thread
+
+
+def pack_keys(keys: Collection[int]) -> bytes:
+    return struct.pack(f"<{len(keys)}Q", *keys)
+
+
+def unpack_keys(keys: bytes) -> tuple[int, ...]:
+    return struct.unpack(f"<{len(keys) // 8}Q", keys)

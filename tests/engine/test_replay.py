@@ -1,0 +1,247 @@
+import pytest
+from backtests import store_of, cache_predictions, inferred_causes, replay_errors
+from transcripts import at, claude_log, codex_log, counts, growing, reply, token_count, usage, user, write
+from wire_helpers import MARK, answer, assistant, line, text
+from wire_helpers import user as wire_user
+
+from turnmeter.errors import TurnmeterError
+from turnmeter.model.thread import Block, Call, Kind, Marker, Request, Setup
+from turnmeter.policy.settings import Policy
+from turnmeter.rules.caching.model import BodyCache
+from turnmeter.rules.caching.table import cache_rules
+
+OPUS = Setup("claude-opus-5")
+
+
+def send(cache, blocks, markers, time=0, setup=OPUS):
+    """Each block is 1,000 tokens. Returns the tokens read, written, and written for an hour."""
+    prompt = [Block(Kind.PROMPT, 0, 1, 1, 1, fingerprint=number) for number in blocks]
+    marked = tuple(
+        Marker(*marker) if isinstance(marker, tuple) else Marker(marker, 300) for marker in markers
+    )
+    return cache.send(
+        cache_rules(setup), time, Call(0, setup, 1000 * len(prompt), request=Request(marked)), prompt
+    )
+
+
+def test_a_marker_looks_back_twenty_positions():
+    for markers, expected in (
+        ([35], (0, 35_000, 0)),
+        ([15, 35], (15_000, 20_000, 0)),
+        ([34], (15_000, 19_000, 0)),
+    ):
+        cache = BodyCache()
+        assert send(cache, range(10), [10]) == (0, 10_000, 0)
+        assert send(cache, range(15), [15]) == (10_000, 5000, 0)
+        assert send(cache, range(35), markers) == expected
+
+
+def test_only_what_was_marked_can_be_read():
+    for marker, read in ((6, 0), (5, 5000)):
+        cache = BodyCache()
+        assert [send(cache, [*range(5), last], [marker])[0] for last in (98, 99)] == [0, read]
+
+
+def test_a_read_renews_an_entry_and_lifetimes_mix():
+    cache = BodyCache()
+    assert send(cache, range(5), [(2, 3600), 5]) == (0, 5000, 2000)
+    assert [send(cache, range(5), [(2, 3600), 5], time)[0] for time in (290, 580, 890)] == [5000, 5000, 2000]
+
+
+def test_openai_caches_without_markers():
+    cache, sol = BodyCache(), Setup("gpt-5.6-sol")
+    assert [send(cache, range(size), [], setup=sol)[:2] for size in (12, 15)] == [(0, 12_000), (12_000, 3000)]
+
+
+def test_a_longer_lifetime_saves_across_gaps_and_loses_without(turnmeter, home):
+    claude_log(home, "slow", growing(3, gap=600, name="a"))
+    claude_log(home, "quick", growing(3, name="b"))
+    slow, quick = (turnmeter.json("whatif", "--ttl", "1h", "--session", name) for name in ("slow", "quick"))
+    hourly = (24_000 * 10 + 42_000 * 0.5 + 300 * 25) / 1e6
+    assert slow["billed_usd"] == slow["baseline_usd"] == (66_000 * 6.25 + 300 * 25) / 1e6
+    assert slow["replayed_usd"] == quick["replayed_usd"] == hourly > quick["baseline_usd"]
+
+
+def test_keep_alive_calls_bridge_a_gap(turnmeter, home):
+    claude_log(home, "s", growing(2, gap=500))
+    replayed = turnmeter.json("whatif", "--keep-alive", "9m")["replayed"]
+    assert (replayed["keep_alive_calls"], replayed["cache_write"]) == (2, 22_000)
+    assert replayed["cache_read"] == 20_000 + 20_000 + 22_000
+
+
+def test_a_miss_that_the_policy_does_not_explain_is_kept(turnmeter, home):
+    claude_log(home, "s", [reply("a", usage(0, 50_000)), reply("b", usage(0, 41_000, 10_000), 20)])
+    assert turnmeter.json("whatif", "--ttl", "1h")["replayed"]["cache_read"] == 10_000
+    assert turnmeter.json("whatif")["blind_usd"] == (51_000 * 6.25 + 50_000 * 0.5) / 1e6
+
+
+def test_a_compaction_is_charged_for_its_summary_its_rewrite_and_its_rereading(turnmeter, home):
+    claude_log(home, "s", growing(12, growth=10_000))
+    result = turnmeter.json("whatif", "--compact-at", "125k")
+    assert (result["compactions"], result["sessions_compacted_share"], result["seconds_waited"]) == (
+        1,
+        1,
+        165,
+    )
+    assert result["replayed"]["calls"] > result["baseline"]["calls"] + 1
+    assert result["replayed"]["output"] > result["baseline"]["output"] + 4000
+    assert result["saving_usd"] < 0  # it came on the last step, and nothing repaid it
+    assert result["range_usd"][0] < result["replayed_usd"] < result["range_usd"][1]
+
+
+@pytest.mark.parametrize(
+    ("policy", "sent"),
+    [
+        ("--cap-results 400", 20_000 + 20_500 + 21_000 + 21_500),
+        ("--clear-at 23k --clear-keep 1", 20_000 + 22_000 + 22_112 + 22_224),
+        ("--clear-at 23k --clear-keep 1 --clear-at-least 3k", 20_000 + 22_000 + 24_000 + 22_224),
+        ("--delegate-reading 5k", 20_000 + (20_400 + 22_400 + 24_400 + 26_400) + 21_900),
+        ("--switch-to claude-opus-4-6", round(92_000 * 1.13 / 1.47)),
+    ],
+)
+def test_what_each_policy_sends(turnmeter, home, policy, sent):
+    claude_log(home, "s", growing(4))
+    replayed = turnmeter.json("whatif", "--cache", "none", *policy.split())["replayed"]
+    assert replayed["input"] == pytest.approx(sent, abs=3)
+
+
+def test_starting_afresh_after_a_gap(turnmeter, home):
+    lines = [user("One."), reply("a", usage(0, 20_000)), reply("b", usage(0, 200_000, 20_000), 9)]
+    claude_log(home, "s", [*lines, user("Two.", 9000), reply("c", usage(0, 220_100), 9001)])
+    replayed = turnmeter.json("whatif", "--restart-after", "1h")["replayed"]
+    assert (replayed["restarts"], replayed["tokens_lost"]) == (1, 200_100)
+
+
+def test_only_servers_that_are_not_called_are_removed(turnmeter):
+    unused, used = (
+        turnmeter.json("whatif", "--demo", "--remove-tools", name) for name in ("database", "Read")
+    )
+    assert unused["saving_usd"] > 1 > 0.001 > used["saving_usd"]
+
+
+@pytest.mark.parametrize(
+    ("policy", "reason", "code"),
+    [
+        ("--cache none --ttl 1h", "no cache", 2),
+        ("--prune-every 8", "needs --keep-images", 2),
+        ("--clear-at 200k --compact-at 100k", "nothing would ever be cleared", 2),
+        ("--compact-at 0", "at least 1", 2),
+        ("--compact-at 1.500", "not a number of tokens", 2),
+        ("--ttl 10m", "5m and 1h", 1),
+        ("--compact-at 2m", "beyond the context window", 1),
+        ("--switch-to claude-haiku-4-5 --programmatic", "cannot call tools from code", 1),
+        ("--switch-to house-model", "unpriced", 1),
+    ],
+)
+def test_an_impossible_policy_is_refused_with_the_reason(turnmeter, home, policy, reason, code):
+    claude_log(home, "s", growing(2))
+    assert reason in turnmeter("whatif", *policy.split(), exit_code=code).stderr
+
+
+def test_a_policy_is_saved_and_read_back(turnmeter, home):
+    path = home / "policy.toml"
+    turnmeter(
+        "whatif", "--demo", "--ttl", "1h", "--frame", "1280x800", "--defer-tools", "a,b", "--save", path
+    )
+    assert Policy.load(path) == Policy(ttl=3600, frame=(1280, 800), defer_tools=("a", "b"))
+    path.write_text("compact_when = 5")
+    with pytest.raises(TurnmeterError, match="compact_when"):
+        Policy.load(path)
+
+
+def test_advice_is_ranked_lossless_first_and_its_savings_add_up(turnmeter, home):
+    claude_log(home, "s", growing(120, growth=3000, gap=400))
+    result = turnmeter.json("advise")
+    lossless = [advice["lossless"] for advice in result["advice"]]
+    assert lossless == sorted(lossless, reverse=True)
+    assert {True, False} == set(lossless)
+    assert all(advice["lossless"] or advice["extra_steps_to_erase"] > 0 for advice in result["advice"])
+    flags = Policy.of(result["policies"]["claude-code"]).flags().split()
+    together = turnmeter.json("whatif", *flags)
+    assert together["saving_usd"] == pytest.approx(result["saving_usd"])
+
+
+def test_with_little_history_there_is_only_a_rule_of_thumb(turnmeter, home):
+    codex_log(home, "t", [token_count(5, counts(1000), counts(1000))])
+    result = turnmeter.json("advise")
+    assert (result["advice"], result["saving_usd"]) == ([], 0)
+    assert "a third of the window, 350k" in result["rules_of_thumb"][0]
+
+
+def test_a_longer_lifetime_does_not_rescue_a_switch_of_model(turnmeter, home):
+    claude_log(
+        home, "s", [reply("a", usage(0, 50_000)), reply("b", usage(0, 51_000), 900, model="claude-opus-4-8")]
+    )
+    assert turnmeter.json("whatif", "--ttl", "1h")["replayed"]["cache_read"] == 0
+    assert (
+        turnmeter.json("whatif", "--ttl", "1h", "--switch-to", "claude-opus-5")["replayed"]["cache_read"]
+        == 50_000
+    )
+
+
+def test_a_shorter_lifetime_loses_what_other_sessions_kept_warm(turnmeter, home):
+    for number in range(4):
+        written = 500 if number else 20_000
+        counts = usage(0, written, 20_000 - written, long=written)
+        claude_log(home, f"s{number}", [reply(f"a{number}", counts, 600 * number)])
+    assert turnmeter.json("whatif", "--ttl", "5m")["replayed"]["cache_write"] == 80_000
+    assert turnmeter.json("advise")["advice"] == []
+
+
+def questions(path, gap, counts, clock=False, marked=False, separate=True):
+    """Eight calls with one system prompt: each a conversation of its own, or all one."""
+    lines, messages = [], []
+    for number in range(8):
+        system = text(
+            "Follow the rules. " * 2000 + f"It is 10:0{number}:00." * clock, **MARK if marked else {}
+        )
+        messages = [*([] if separate else messages), wire_user(f"Question {number}?")]
+        response = answer(f"Answer {number}.", id=f"msg_{number}", usage=counts(number))
+        lines.append(line(messages, response, system=[system]) | {"time": at(gap * number)})
+        messages.append(assistant(f"Answer {number}."))
+    return write(path / "traffic.jsonl", lines)
+
+
+@pytest.mark.parametrize(("gap", "reads"), [(0, 0), (100, 7), (600, 0)])
+def test_calls_share_a_prefix_unless_they_start_together_or_too_late(turnmeter, home, gap, reads):
+    path = questions(home, gap, lambda _: usage(10_000))
+    assert round(turnmeter.json("whatif", path, "--cache", "all")["replayed"]["cache_read"] / 10_000) == reads
+
+
+def test_changes_that_only_pay_together_are_advised_as_one(turnmeter, home):
+    (advice,) = turnmeter.json("advise", questions(home, 600, lambda _: usage(10_000)))["advice"]
+    assert advice["policy"] == {"cache": "all", "ttl": "1h"}
+
+
+@pytest.mark.parametrize("separate", [True, False])
+def test_no_lifetime_rescues_a_clock_in_the_prefix(turnmeter, home, separate):
+    path = questions(
+        home, 600, lambda n: usage(9 + 20 * n, 10_000), clock=True, marked=True, separate=separate
+    )
+    assert turnmeter.json("whatif", path, "--ttl", "1h")["replayed"]["cache_read"] == 0
+    assert (
+        turnmeter.json("whatif", path, "--ttl", "1h", "--stable-prefix")["replayed"]["cache_read"] == 70_000
+    )
+    assert (
+        turnmeter.json("whatif", path)["baseline_usd"] == turnmeter.json("report", path)["total"]["cost_usd"]
+    )
+
+
+@pytest.mark.parametrize("command", ["whatif", "advise"])
+def test_there_is_no_saving_to_show_on_unpriced_calls(turnmeter, home, command):
+    claude_log(home, "s", [reply("a", usage(9000), model="house-model")])
+    assert "unpriced" in turnmeter(command, exit_code=1).stderr
+
+
+def test_the_public_logs_replay_within_one_percent_and_most_causes_are_inferred(agent_logs):
+    with store_of(agent_logs) as books:
+        errors, causes = replay_errors(books), inferred_causes(books)
+    assert len(errors) >= 6
+    assert max(abs(kept) for kept, _ in errors.values()) < 0.01
+    assert (len(causes), sum(said == ours for said, ours in causes) >= 16) == (22, True)
+
+
+def test_the_model_predicts_anthropic_s_recorded_counts(api_traffic):
+    score = cache_predictions(api_traffic / "cache.jsonl")[0]["anthropic"]
+    assert score["calls"] >= 100
+    assert score["model"] / score["calls"] >= 0.95

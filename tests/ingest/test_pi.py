@@ -1,0 +1,64 @@
+from agent_helpers import context, counts, read, write
+
+from turnmeter.model.cost import DOLLAR
+from turnmeter.model.thread import Flag
+
+HEADER = {"type": "session", "version": 3, "id": "s1", "timestamp": "2026-05-01T10:00:00Z", "cwd": "/app"}
+
+
+def entry(name, parent, kind="message", **fields):
+    return {"type": kind, "id": name, "parentId": parent, "timestamp": "2026-05-01T10:00:05Z"} | fields
+
+
+def user(name, parent):
+    return entry(name, parent, message={"role": "user", "content": "Hi"})
+
+
+def answer(name, parent, prompt, **fields):
+    message = {"role": "assistant", "provider": "anthropic", "model": "claude-sonnet-4-5"}
+    message |= {"timestamp": 1777629600000 + prompt, "content": [{"type": "text", "text": "Yes"}]}
+    return entry(name, parent, message=message | {"usage": {"input": prompt, "output": 10}} | fields)
+
+
+def test_a_branch_leaves_the_other_path_and_can_return_to_it(tmp_path):
+    lines = [HEADER, user("u", None), answer("a", "u", 100), user("v", "a"), answer("b", "v", 200)]
+    lines += [user("w", None), answer("c", "w", 101), answer("d", "b", 300)]
+    [thread] = read(write(tmp_path / "s.jsonl", lines))
+    assert context(thread, 2) == ["user prompt"]
+    assert context(thread, 3) == ["user prompt", "assistant text"] * 2
+
+
+def test_a_compaction_is_billed_and_keeps_its_tail(tmp_path):
+    usage = {"input": 900, "output": 50, "cost": {"total": 0.5}}
+    lines = [HEADER, user("u", None), answer("a", "u", 100), user("v", "a"), answer("b", "v", 900)]
+    lines += [entry("k", "b", "compaction", summary="So far", firstKeptEntryId="v", usage=usage)]
+    [thread] = read(write(tmp_path / "s.jsonl", [*lines, answer("c", "k", 80)]))
+    side = thread.calls[2]
+    assert (side.purpose, side.input, side.recorded_cost) == ("compaction", 900, DOLLAR // 2)
+    assert context(thread, 3) == ["summary", "user prompt", "assistant text"]
+
+
+def test_long_writes_the_system_prompt_and_aborted_calls(tmp_path):
+    system = {"role": "system", "content": "Be brief", "toolsAdded": [{"name": "read"}]}
+    lines = [
+        {"type": "title", "title": "Before the header"},
+        HEADER,
+        entry("s", None, message=system),
+        answer("a", "s", 1, usage={"input": 1, "cacheWrite": 90, "cacheWrite1h": 60, "output": 5}),
+        answer("b", "a", 2, usage={}, stopReason="aborted"),
+        answer("c", "b", 3, stopReason="error"),
+    ]
+    [thread] = read(write(tmp_path / "s.jsonl", lines))
+    assert counts(thread) == [(1, 90, 0, 5), (0, 0, 0, 0), (3, 0, 0, 10)]
+    assert thread.calls[0].long_write == 60
+    assert [call.flags for call in thread.calls] == [0, Flag.NO_USAGE, Flag.OUTPUT_AT_LEAST]
+    assert context(thread, 2) == ["tool definition", "system prompt", "assistant text"]
+
+
+def test_a_fork_pays_only_for_its_own_calls(home, turnmeter):
+    shared = [user("u", None), answer("a", "u", 100)]
+    fork = HEADER | {"id": "s0", "timestamp": "2026-05-02T10:00:00Z"}
+    write(home / ".pi/agent/sessions/app/1.jsonl", [HEADER, *shared])
+    write(home / ".pi/agent/sessions/app/2.jsonl", [fork, *shared, answer("b", "a", 130)])
+    rows = turnmeter.json("report", "--by", "session")["rows"]
+    assert {row["session"]: row["input"] for row in rows} == {"s1": 100, "s0": 130}
