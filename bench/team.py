@@ -74,9 +74,9 @@ def varied(array, name, user, salt, days):
 
 def fill(place, users):
     key, chance = TeamKey("a key for the benchmark"), random.Random(0)
-    with Inputs(demo=True).books() as books:
+    with Inputs(demo=True).store() as store:
         disguise = Redaction(key, ())
-        threads = [disguise.thread(x, "") for x in books.threads(Selection()) if x.agent == "claude-code"]
+        threads = [disguise.thread(x, "") for x in store.threads(Selection()) if x.agent == "claude-code"]
     rows = [(summary_of(thread, chance.getrandbits(63)), thread) for thread in threads]
     template = batch_of(rows).to_struct_array()
     repeats = -(-CALLS_A_USER // sum(len(thread.calls) for thread in threads))

@@ -1,5 +1,5 @@
 import pytest
-from backtests import store_of, cache_predictions, inferred_causes, replay_errors
+from backtests import cache_predictions, inferred_causes, replay_errors, store_of
 from transcripts import at, claude_log, codex_log, counts, growing, reply, token_count, usage, user, write
 from wire_helpers import MARK, answer, assistant, line, text
 from wire_helpers import user as wire_user

@@ -6,6 +6,7 @@ from standin import Fault, Text, Thinking, ToolSearch, ToolUse
 from transcript_helpers import CLAUDE, GPT, MANUAL, STRICT, script, texts, transcript_of, weather
 
 from turnmeter import CacheWarning, Policy, Tool, Transcript, TurnmeterError, run_tools
+from turnmeter.agent.transcript import keep_alive
 from turnmeter.policy.settings import OPTIONS
 
 pytestmark = pytest.mark.filterwarnings("error::turnmeter.CacheWarning")

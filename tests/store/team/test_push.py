@@ -111,7 +111,7 @@ def test_no_planted_text_plain_fingerprint_or_key_leaves(turnmeter, push, plante
     everything = decoded + "".join(str(path) + path.read_text("latin-1") for path in files_in(place))
     assert SECRET not in everything
     assert KEY not in everything
-    with Inputs((str(planted),)).books() as books:
+    with Inputs((str(planted),)).store() as books:
         hashes = {
             number
             for thread in books.threads(Selection())

@@ -66,7 +66,10 @@ def test_a_cluster_gives_the_local_results(turnmeter, push, place, cluster, tmp_
         write_session(tmp_path / "logs" / str(user), 99, steps=3 + user)
         push(tmp_path / "logs" / str(user), "--user", f"user{user}")
     # One task a file, as in a large place.
-    script = "from turnmeter import cli; from turnmeter.store.team import store; store._CALLS_A_BATCH = 1; cli.main()"
+    script = (
+        "from turnmeter import cli; from turnmeter.store.team import store;"
+        " store._CALLS_A_BATCH = 1; cli.main()"
+    )
     commands = [
         ("profile", place, "--by", "user,tool"),
         ("advise", place, "--since", "2026-01"),
