@@ -6,6 +6,7 @@ from transcripts import claude_log, reply, usage
 from turnmeter.model.cost import dollars
 from turnmeter.model.thread import Call, Setup
 from turnmeter.rules.prices.lookup import Prices
+from turnmeter.settings import Discount, Settings
 
 
 def cost(model, day="2027-01-02", input=0, write=0, read=0, output=0, long=0, **setup):
@@ -128,3 +129,8 @@ def test_naming_a_rows_source_changes_no_rate(turnmeter, home):
     settings(home, '[[prices]]\nmodel = "claude-opus-5"\ninput = 2\noutput = 10\nsource = "our contract"\n')
     (row,) = turnmeter.json("prices", "claude-opus-5")["rows"]
     assert (row["cache_read"], row["cache_write"]) == (0.2, 2.5)
+
+
+def test_the_stamp_changes_with_the_settings_and_with_nothing_else():
+    discounted = Settings(discounts=(Discount(percent=5),))
+    assert Prices().stamp == Prices().stamp != Prices(discounted).stamp

@@ -41,11 +41,19 @@ class _Saved(Struct):
     listings: dict[tuple[str, str], Listing | None] = {}
 
 
+def file_stamp(path: str | os.PathLike[str]) -> str:
+    """Changes when the file is written or replaced. Empty if there is no such file."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return ""
+    return f"{status.st_mtime_ns}:{status.st_size}:{status.st_ino}"
+
+
 class Catalog:
     def __init__(self) -> None:
         package = find_spec("genai_prices")
-        installed = os.stat(package.origin or "") if package else None
-        self.stamp = f"{_FORMAT} {installed and (installed.st_mtime_ns, installed.st_ino)}"
+        self.stamp = f"{_FORMAT} {file_stamp(package.origin or '') if package else ''}"
         self._saved = _Saved(self.stamp)
         with suppress(OSError, DecodeError):
             saved = msgpack.decode((home() / "prices.cache").read_bytes(), type=_Saved)

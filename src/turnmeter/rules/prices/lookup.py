@@ -7,14 +7,16 @@ from calendar import timegm
 from datetime import date
 from fnmatch import fnmatch
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Final, NamedTuple
 
 from msgspec.structs import asdict, replace
+from xxhash import xxh3_128_hexdigest
 
 from turnmeter.model.cost import DOLLAR, Money
 from turnmeter.model.thread import Call, Meter, Setup
 from turnmeter.rules.models import bedrock_region, claude_version, maker_of, plain_name
-from turnmeter.rules.prices.catalog import Catalog, Listing, Row
+from turnmeter.rules.prices.catalog import Catalog, Listing, Row, file_stamp
 from turnmeter.rules.prices.rates import COUNTS, UNPRICED, Rates
 from turnmeter.settings import PriceRow, Settings
 
@@ -71,6 +73,13 @@ class Prices:
         self._now = clock.time()
         self._schedules: dict[Setup, _Schedule] = {}
         self._aliases = {name.lower(): model for name, model in self.settings.aliases.items()}
+
+    @cached_property
+    def stamp(self) -> str:
+        """Changes whenever a rate, an image rule or a setting could have. Caches of costs are keyed by it."""
+        rules = sorted(Path(__file__).parent.parent.rglob("*.py"))
+        parts = [self.catalog.stamp, self.settings, [file_stamp(path) for path in rules]]
+        return xxh3_128_hexdigest(repr(parts).encode())
 
     @cached_property
     def image_rules(self) -> "tuple[Rule, ...]":
