@@ -150,3 +150,36 @@ def test_a_chat_stream_that_asks_for_no_usage_is_left_so_and_the_budget_says_it(
 
     assert "stream_options" not in provider.served[0].body
     assert "include_usage" in caplog.text
+
+
+def test_a_parent_task_includes_its_nested_ones(claude, turnmeter):
+    with task("report", config="v2") as report:
+        ask(meter(claude), CENT)
+        for number in range(2):
+            with task("research") as research:
+                ask(claude, CENT[:-1] + str(number))
+                research.outcome(success=True)
+        report.outcome(success=True)
+
+    result = turnmeter.json("tasks", "--by", "task,config")
+    rows = {(row["task"], row["config"]): (row["attempts"], row["cost_usd"]) for row in result["rows"]}
+    assert rows == {
+        ("report", "v2"): (1, pytest.approx(3 * CALL_USD)),
+        ("research", "v2"): (2, pytest.approx(2 * CALL_USD)),
+    }
+    assert result["total"]["cost_per_success_usd"] == pytest.approx(3 * CALL_USD)
+
+
+def test_a_parent_with_no_outcome_only_groups_its_nested_tasks(claude, turnmeter):
+    with task("suite"):
+        for number in range(2):
+            with task(f"case {number}") as case:
+                ask(meter(claude), CENT[:-1] + str(number))
+                case.outcome(success=bool(number))
+
+    result = turnmeter.json("tasks", "--by", "task")
+    assert (result["rows"][0]["task"], result["rows"][0]["cost_usd"]) == (
+        "suite",
+        pytest.approx(2 * CALL_USD),
+    )
+    assert (result["total"]["attempts"], result["total"]["success_rate"]) == (2, 0.5)

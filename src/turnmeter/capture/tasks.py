@@ -52,6 +52,10 @@ class RunningAttempt:
             raise TurnmeterError("a task needs a name")
         self.id = recorder.new_id()
         self.line = Tried(Attempt(str(task), self.id), recorder.now())
+        if outer:
+            enclosing = outer.line.attempt
+            self.line.attempt.parents = enclosing.parents | {enclosing.id: enclosing.task}
+            self.line.attempt.tags = dict(enclosing.tags)
         self.is_open = True
         self.stopped: BudgetExceeded | None = None  # set once the budget has stopped a call
         self._budget = None if budget_usd is None else _money("budget_usd", budget_usd)

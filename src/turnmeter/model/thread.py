@@ -112,6 +112,7 @@ class Setup(Value, frozen=True, cache_hash=True):
     region: str = ""  # one that costs extra: us, eu, regional, …
     window: int = 0  # the context window that the client worked with
     rates: StatedRates | None = None
+    span: str = ""  # the stage or agent that made the call; nested names are joined by a slash
 
 
 class Flag:
@@ -236,6 +237,7 @@ class Attempt(Record):
     refused: bool = False
     tags: dict[str, str] = {}
     recorded_cost: Money | None = None
+    parents: dict[str, str] = {}  # the tasks of the attempts that enclose it, by id, outermost first
 
 
 class Depth(IntEnum):

@@ -91,6 +91,9 @@ class Redaction:
             id=self._name("task", attempt.id),
             criterion=self._name("task", attempt.criterion),
             tags={self._term(name): self._name("tag", value) for name, value in attempt.tags.items()},
+            parents={
+                self._name("task", id): self._name("task", task) for id, task in attempt.parents.items()
+            },
         )
 
     def _hide_setup(self, setup: Setup) -> Setup:
@@ -100,6 +103,7 @@ class Redaction:
             model=self._name("target", setup.model) if _LOCAL_PATH.match(setup.model) else setup.model,
             platform=self._name("host", setup.platform),
             branch=self._name("branch", setup.branch),
+            span="/".join(self._name("subagent", name) for name in setup.span.split("/")),
             **{name: self._term(getattr(setup, name)) for name in terms},
         )
 

@@ -148,10 +148,10 @@ def test_every_field_of_the_model_was_considered_for_disguise():
     visit(inspect.type_info(Thread))
     assert counts == {
         "Thread": 14,
-        "Attempt": 7,
+        "Attempt": 8,
         "Compaction": 4,
         "Call": 26,
-        "Setup": 11,
+        "Setup": 12,
         "StatedRates": 5,
         "Quota": 4,
         "Request": 2,

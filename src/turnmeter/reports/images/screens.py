@@ -160,7 +160,7 @@ def screens(store: Store, scope: Scope, by: tuple[str, ...] = DEFAULT_GROUPS) ->
                 by_run[key][group].add(looks)
     keys = {key for key, groups in by_run.items() if any(looks.reads for looks in groups.values())}
     pictured = [run for run in all_runs(store, scope) if run.key in keys] if keys else []
-    attempts, sessions, notes = select(pictured, scope.selection)
+    attempts, sessions, notes = select(pictured, scope.selection, nested_apart=True)
     sums: defaultdict[Key, ImageStats] = defaultdict(ImageStats)
     homes: defaultdict[Key, list[_Task]] = defaultdict(list)
     for run in (*attempts, *sessions):

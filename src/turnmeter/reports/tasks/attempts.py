@@ -115,6 +115,8 @@ class Run(Struct, array_like=True, gc=False):
     has_calls: bool = False
     has_copies: bool = False
     has_content: bool = False
+    nested: "list[Run]" = []  # the attempts made inside it, at any depth
+    included: list[Key] = []  # those of them that are part of its figures
 
     @property
     def key(self) -> Key:
@@ -139,6 +141,23 @@ class Run(Struct, array_like=True, gc=False):
     def merge(self, other: "Run") -> None:
         if other.attempt != self.attempt:
             self.attempt = _merged(self.attempt, other.attempt)
+        self._add(other)
+
+    def with_nested(self) -> "Run":
+        """A copy whose figures include those of the attempts made inside it."""
+        if not self.nested:
+            return self
+        whole = replace(self, nested=[], included=[run.key for run in self.nested], models=dict(self.models))
+        whole.gaps, whole.latencies, whole.first_tokens = (
+            [*self.gaps],
+            [*self.latencies],
+            [*self.first_tokens],
+        )
+        for run in self.nested:
+            whole._add(run)
+        return whole
+
+    def _add(self, other: "Run") -> None:
         if other.spend.calls > self.spend.calls:
             self.agent, self.project = other.agent, other.project or self.project
         self.spend = Spend.of([self.spend, other.spend])
@@ -239,10 +258,30 @@ def all_runs(store: Store, scope: Scope) -> list[Run]:
         for run in json.decode(batch, type=list[Run]):
             if (known := runs.setdefault(run.key, run)) is not run:
                 known.merge(run)
+    for run in runs.values():
+        for id, task in run.attempt.parents.items():
+            if parent := runs.get((task, id)):
+                parent.nested.append(run)
     return list(runs.values())
 
 
-def select(runs: list[Run], selection: Selection) -> Runs:
+def outermost(runs: list[Run]) -> list[Run]:
+    """The attempts with their nested ones included, so that each call is in exactly one.
+
+    A parent with no outcome only groups other attempts, as a suite does. Where those are among the runs, they
+    count by themselves, and the parent keeps only its own calls.
+    """
+    judged = {run.attempt.id for run in runs if run.attempt.success is not None}
+    groups = {id for run in runs for id in run.attempt.parents} - judged
+    return [
+        run if run.attempt.id in groups else run.with_nested()
+        for run in runs
+        if judged.isdisjoint(run.attempt.parents) and (run.has_calls or run.attempt.id not in groups)
+    ]
+
+
+def select(runs: list[Run], selection: Selection, nested_apart: bool = False) -> Runs:
+    """With `nested_apart`, every attempt stands by itself, with only its own calls."""
     notes = []
     echoes = sum(run.is_echo for run in runs if run.passes_filters and run.attempt.task)
     runs = [run for run in runs if run.passes_filters and not run.is_echo]
@@ -267,7 +306,7 @@ def select(runs: list[Run], selection: Selection) -> Runs:
     attempts, sessions = [x for x in runs if x.attempt.task], [x for x in runs if not x.attempt.task]
     if attempts and (outside := sum(run.spend.calls for run in sessions)):
         notes.append(f"{outside:,} other calls belong to no task, and are no part of any task's cost.")
-    return Runs(attempts, sessions, notes)
+    return Runs(attempts if nested_apart else outermost(attempts), sessions, notes)
 
 
 def runs_in(store: Store, scope: Scope) -> Runs:

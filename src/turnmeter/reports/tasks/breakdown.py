@@ -45,7 +45,8 @@ def content_of(store: Store, scope: Scope, runs: list[Run]) -> Parts:
     if not any(run.has_content for run in runs):
         return {}
     everything, profile = Scope(Selection(), scope.prices), Profile(_BY)
-    for part in store.map(partial(_profile, everything, {run.key for run in runs}), everything.selection):
+    keys = {key for run in runs for key in (run.key, *run.included)}
+    for part in store.map(partial(_profile, everything, keys), everything.selection):
         profile.merge(part)
     return {
         kind if tool == f"({kind})" else f"{kind}: {tool}": Part(

@@ -8,7 +8,7 @@ from turnmeter.errors import TurnmeterError
 from turnmeter.model.cost import dollars
 from turnmeter.query.selection import Scope, Selection
 from turnmeter.query.store import Store
-from turnmeter.reports.tasks.attempts import Run, Spend, runs_in
+from turnmeter.reports.tasks.attempts import Run, Spend, all_runs, outermost, select
 from turnmeter.reports.totals import Totals
 from turnmeter.reports.usage import LIST_PRICES, PERIODS, UNKNOWN, Report, date_of
 
@@ -26,10 +26,14 @@ GROUPS: Final[dict[str, Callable[[Run], str]]] = {
 
 
 def tasks(store: Store, scope: Scope, by: tuple[str, ...] = ("model",)) -> Report:
-    runs, _, notes = runs_in(store, scope)
+    every, _, notes = select(all_runs(store, scope), scope.selection, nested_apart=True)
+    runs = outermost(every)
+    lists_nested = not {"task", "attempt"}.isdisjoint(by) and any(run.nested for run in every)
+    if lists_nested:
+        notes.append("A task's row includes the tasks nested in it. The total counts each call once.")
     rows: list[dict[str, Any]] = [
-        dict(zip(by, key, strict=True)) | figures_of(group)
-        for key, group in grouped(runs, by, scope.selection).items()
+        dict(zip(by, key, strict=True)) | figures_of(outermost(group) if lists_nested else group)
+        for key, group in grouped(every if lists_nested else runs, by, scope.selection).items()
     ]
     periods = [name for name in by if name in PERIODS]
     rows.sort(key=lambda row: ([row[name] for name in periods], -(row["cost_usd"] or 0)))
