@@ -125,7 +125,7 @@ def test_only_servers_that_are_not_called_are_removed(turnmeter):
         ("--cache none --ttl 1h", "no cache", 2),
         ("--prune-every 8", "needs --keep-images", 2),
         ("--clear-at 200k --compact-at 100k", "nothing would ever be cleared", 2),
-        ("--compact-at 0", "at least 1", 2),
+        ("--compact-at 150", "at least 5k", 2),
         ("--compact-at 1.500", "not a number of tokens", 2),
         ("--ttl 10m", "5m and 1h", 1),
         ("--compact-at 2m", "beyond the context window", 1),

@@ -1,18 +1,54 @@
 """A policy: how to run an agent. `whatif` prices one, and the runtime enforces the same value."""
 
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, Final, Literal, NamedTuple, Self
 
 from msgspec import Struct, ValidationError, convert
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict, fields, replace
 
 from turnmeter.errors import TurnmeterError
 from turnmeter.rules import units
 from turnmeter.settings import read_toml, write_atomically
 
 EVERY_TOOL: Final = "all"
+
+_DAY: Final = 86_400
+_MOST_TOKENS: Final = 10_000_000
+# The least and the most that a setting may be. Anything else is a slip, such as 150 for 150k.
+_RANGES: Final[dict[str, tuple[int, int]]] = {
+    "ttl": (60, _DAY),
+    "keep_alive": (60, _DAY),
+    "compact_at": (5000, _MOST_TOKENS),
+    "restart_after": (60, 30 * _DAY),
+    "restart_every": (1, 10_000),
+    "clear_at": (1000, _MOST_TOKENS),
+    "clear_keep": (0, 10_000),
+    "clear_at_least": (0, _MOST_TOKENS),
+    "cap_results": (100, _MOST_TOKENS),
+    "delegate_reading": (1000, _MOST_TOKENS),
+    "zoom_share": (0, 1),
+    "keep_images": (0, 10_000),
+    "prune_every": (1, 10_000),
+    "shorten_listings": (10, 10_000),
+    "shorten_results": (200, _MOST_TOKENS),
+    "tool_output_limit": (200, _MOST_TOKENS),
+    "trim_keep": (1, 10_000),
+    "trim_repay": (0, 10_000),
+    "trim_at": (20_000, _MOST_TOKENS),
+}
+# Settings that only refine another one.
+_REFINES: Final = {
+    "clear_keep": "clear_at",
+    "clear_at_least": "clear_at",
+    "prune_every": "keep_images",
+    "keep_listed": "shorten_listings",
+    "trim_keep": "trim",
+    "trim_repay": "trim",
+    "trim_at": "trim",
+}
 
 
 class Policy(
@@ -42,30 +78,40 @@ class Policy(
     zoom_share: float = 0.25
     keep_images: int | None = None
     prune_every: int = 1
+    shorten_listings: int | None = None
+    keep_listed: tuple[str, ...] = ()
+    shorten_results: int | None = None
+    tool_output_limit: int | None = None
+    trim: bool = False
+    trim_keep: int = 8
+    trim_repay: int = 20
+    trim_at: int | None = None
 
     def __post_init__(self) -> None:
-        for reason in self._contradictions():
+        for reason in chain(self._out_of_range(), self._unsupported(), self._contradictions()):
             raise TurnmeterError(f"This policy is impossible: {reason}.")
 
+    def _out_of_range(self) -> Iterator[str]:
+        for name, (least, most) in _RANGES.items():
+            value = getattr(self, name)
+            if value is not None and not least <= value <= most:
+                show = OPTIONS[name].show
+                yield f"{flag_of(name)} must be at least {show(least)} and at most {show(most)}"
+
+    def _unsupported(self) -> Iterator[str]:
+        for name, needed in _REFINES.items():
+            if getattr(self, name) != _DEFAULTS[name] and getattr(self, needed) == _DEFAULTS[needed]:
+                yield f"{flag_of(name)} needs {flag_of(needed)}"
+
     def _contradictions(self) -> Iterator[str]:
-        for name, value in asdict(self).items():
-            least = 0 if name in ("clear_keep", "clear_at_least", "keep_images") else 1
-            if type(value) is int and value < least:
-                yield f"{flag_of(name)} must be at least {least}"
         if self.cache == "none" and (self.ttl or self.keep_alive or self.stable_prefix):
             yield "with --cache none there is no cache to prolong or to keep stable"
-        if self.clear_at is None and (self.clear_keep != 3 or self.clear_at_least):
-            yield "--clear-keep and --clear-at-least need --clear-at"
         if self.clear_at and self.compact_at and self.clear_at >= self.compact_at:
             yield "--clear-at is not below --compact-at, so nothing would ever be cleared"
-        if self.keep_images is None and self.prune_every != 1:
-            yield "--prune-every needs --keep-images"
         if both := set(self.defer_tools) & set(self.remove_tools):
             yield f"'{min(both)}' cannot be both deferred and removed"
         if self.keep_alive and self.restart_after and self.keep_alive > self.restart_after:
             yield "--keep-alive would warm a context that --restart-after discards"
-        if not 0 <= self.zoom_share <= 1:
-            yield "--zoom-share must be between 0 and 1"
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Self:
@@ -107,6 +153,7 @@ class Policy(
         write_atomically(Path(path), tomlkit.dumps(self.written()).encode(), mode=0o666)
 
 
+_DEFAULTS: Final = {field.name: field.default for field in fields(Policy)}
 AS_RAN: Final = Policy()
 
 
@@ -124,6 +171,7 @@ TOKENS: Final = Unit("TOKENS", units.tokens_named, units.name_tokens)
 DURATION: Final = Unit("TIME", units.seconds_named, units.name_seconds)
 FRAME: Final = Unit("WxH", units.frame_named, units.name_frame)
 SERVERS: Final = Unit("SERVERS", lambda text: [name.strip() for name in text.split(",")], ",".join)
+NAMES: Final = SERVERS._replace(metavar="NAMES")
 NUMBER: Final = Unit("N")
 SWITCH: Final = Unit("")
 
@@ -158,4 +206,12 @@ OPTIONS: Final = {
     "zoom_share": Option(*Unit("SHARE"), "The share of images that need a zoom.  [default: 0.25]"),
     "keep_images": Option(*NUMBER, "Keep only the last so many images."),
     "prune_every": Option(*NUMBER, "Drop the older images only once in so many.  [default: 1]"),
+    "shorten_listings": Option(*TOKENS, "Cut each listed skill's or agent's entry to this size."),
+    "keep_listed": Option(*NAMES, "Skills and agents whose entries stay whole."),
+    "shorten_results": Option(*TOKENS, "Shorten long results to this size, with a pointer to the whole."),
+    "tool_output_limit": Option(*TOKENS, "Cut the middle out of longer results, as Codex does."),
+    "trim": Option(*SWITCH, "Replace spent results, inputs and thinking by pointers, when that pays."),
+    "trim_keep": Option(*NUMBER, "Recent steps that a trim leaves whole.  [default: 8]"),
+    "trim_repay": Option(*NUMBER, "Trim a warm context if so many calls repay the rewrite.  [default: 20]"),
+    "trim_at": Option(*TOKENS, "Also trim within a turn, when the context passes this size."),
 }

@@ -28,6 +28,12 @@ _UNENFORCEABLE: Final = {
     "zoom": "answer its zoom calls with Screen.zoom",
     "zoom_share": "answer its zoom calls with Screen.zoom",
 }
+_FOR_CODING_AGENTS: Final = {
+    "shorten_listings": "defer_tools",
+    "shorten_results": "cap_results",
+    "tool_output_limit": "cap_results",
+    "trim": "clear_at",
+}
 
 
 def policy_of(given: PolicySource) -> Policy:
@@ -43,6 +49,9 @@ def api_for(model: str, platform: str, policy: Policy) -> Api:
     for name, remedy in _UNENFORCEABLE.items():
         if getattr(policy, name) != getattr(AS_RAN, name):
             raise TurnmeterError(f"{name} is the model's choice: take it out of the policy, and {remedy}")
+    for name, nearest in _FOR_CODING_AGENTS.items():
+        if getattr(policy, name):
+            raise TurnmeterError(f"{name} is a setting for coding agents: use {nearest} instead")
     if EVERY_TOOL in policy.remove_tools:
         raise TurnmeterError(
             "remove_tools must name its tools: which ones go uncalled is known only afterwards"

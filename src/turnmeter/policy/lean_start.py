@@ -1,0 +1,73 @@
+"""A lean start: tool definitions that are deferred or left out, and shorter listings.
+
+These are decided once for a session, since a change to the prefix loses the whole cache.
+"""
+
+from collections.abc import Collection, Iterable
+from textwrap import shorten
+from typing import Final
+
+from turnmeter.model.thread import Block, Kind, Trait
+from turnmeter.policy.decision import Edit, Item
+from turnmeter.policy.settings import EVERY_TOOL, Policy
+
+_CHARACTERS_PER_TOKEN: Final = 3  # few, so that an entry is never larger than it was priced
+
+
+def group_of(tool: str) -> str:
+    """A tool's MCP server, or else its own name."""
+    return tool.split("__")[1] if tool.startswith("mcp__") else tool
+
+
+def is_named(tool: str, names: Collection[str]) -> bool:
+    """Whether a setting names this tool: by itself, by its server, or as one of all."""
+    return bool(tool) and (EVERY_TOOL in names or tool in names or group_of(tool) in names)
+
+
+def defer_tools(items: Iterable[Item], policy: Policy) -> list[Edit]:
+    """The definitions that wait behind tool search."""
+    definitions = (item for item in items if item.block.kind is Kind.TOOL_DEFINITION and item.block.size)
+    return [Edit(item, 0) for item in definitions if is_named(item.block.tool, policy.defer_tools)]
+
+
+def remove_tools(items: Iterable[Item], called: Iterable[str], policy: Policy) -> list[Edit]:
+    """The definitions and servers' notes that are left out. A server that is called stays whole."""
+    needed = {group_of(tool) for tool in called}
+    return [
+        Edit(item, 0)
+        for item in items
+        if _describes_tools(item)
+        and is_named(item.block.tool, policy.remove_tools)
+        and group_of(item.block.tool) not in needed
+    ]
+
+
+def _describes_tools(item: Item) -> bool:
+    kind = item.block.kind
+    return kind is Kind.TOOL_DEFINITION or (kind is Kind.INSTRUCTIONS and item.block.tool.startswith("mcp__"))
+
+
+def listed_name(block: Block) -> str:
+    """The skill or agent that an entry of a listing offers; empty for any other block."""
+    is_entry = block.kind is Kind.INSTRUCTIONS and block.tool in ("Skill", "Agent")
+    return block.target if is_entry and block.traits & getattr(Trait, "LISTED", 0) else ""
+
+
+def shorten_listings(items: Iterable[Item], policy: Policy) -> list[Edit]:
+    """The entries for skills and agents that keep only their name and opening words."""
+    limit = policy.shorten_listings
+    return [
+        Edit(item, limit)
+        for item in items
+        if limit
+        and item.tokens > limit
+        and (name := listed_name(item.block))
+        and name not in policy.keep_listed
+    ]
+
+
+def shortened_entry(entry: str, tokens: int) -> str:
+    """An entry such as `- name: description`, cut between words. The name always stays."""
+    name, colon, description = entry.partition(": ")
+    room = tokens * _CHARACTERS_PER_TOKEN - len(name + colon)
+    return name + colon + shorten(description, max(room, 1), placeholder="…")
