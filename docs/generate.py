@@ -16,7 +16,7 @@ DOCS = Path(__file__).parent
 SHARED = (
     {"since", "until", "timezone", "agents", "projects", "models", "sessions"},
     {"demo", "spark"},
-    {"as_json", "as_csv"},
+    {"as_json", "as_csv", "notes"},
 )
 
 

@@ -2,40 +2,41 @@
 
 import functools
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Final, NamedTuple
 
 import click
-from msgspec import json
+from msgspec import Struct, json
 
 from turnmeter.query.disk_rows import DiskRows
 from turnmeter.render.terminal import text
-from turnmeter.render.terminal.table import Row, write_csv
+from turnmeter.render.terminal.table import write_csv
+from turnmeter.reports.results import Row, as_json, cells_of
 
 
 class Output(NamedTuple):
     format: str  # text, json or csv
 
     def emit(
-        self, result: Mapping[str, Any], rows: Sequence[Row] | DiskRows, draw: Callable[[], str]
+        self,
+        result: Struct | Mapping[str, Any],
+        rows: Sequence[Row[Struct] | Struct | Mapping[str, Any]] | DiskRows,
+        draw: Callable[[], str],
     ) -> None:
         """`rows` is the part of the result that makes sense as CSV."""
-        if self.format == "json":
-            _print_json(result)
+        if self.format == "json" and isinstance(rows, DiskRows):
+            _stream_json(rows, cells_of(result))
+        elif self.format == "json":
+            click.echo(json.format(as_json(result)))
         elif self.format == "csv":
-            write_csv(rows, sys.stdout)
-            for note in result.get("notes", ()):
-                notice(note)
+            write_csv(rows if isinstance(rows, DiskRows) else list(map(cells_of, rows)), sys.stdout)
+            notices(cells_of(result).get("notes", ()))
         else:
             click.echo(draw())
 
 
-def _print_json(result: Mapping[str, Any]) -> None:
-    rows = result.get("rows", [])
-    if not isinstance(rows, DiskRows):
-        click.echo(json.format(json.encode(result)))
-        return
-    others = json.format(json.encode({key: value for key, value in result.items() if key != "rows"}))
+def _stream_json(rows: DiskRows, result: Mapping[str, Any]) -> None:
+    others = json.format(as_json({key: value for key, value in result.items() if key != "rows"}))
     write = sys.stdout.buffer.write
     write(b'{\n  "rows": [')
     for number, row in enumerate(rows):
@@ -47,11 +48,26 @@ def notice(message: object) -> None:
     click.echo(text.style(text.safe(message), fg="yellow"), err=True)
 
 
+def notices(notes: Iterable[str]) -> None:
+    for note in text.folded(notes):
+        notice(note)
+
+
+notes_option: Final = click.option(
+    "--notes",
+    is_flag=True,
+    expose_value=False,
+    callback=lambda ctx, param, given: text.SHOWS_ALL_NOTES.set(given),
+    help="Show the minor notes too.",
+)
+
+
 def output_options(function: Callable[..., None]) -> Callable[..., None]:
-    """Adds --json and --csv, and passes the command an `output`."""
+    """Adds --json, --csv and --notes, and passes the command an `output`."""
 
     @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
     @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+    @notes_option
     @functools.wraps(function)
     def command(as_json: bool, as_csv: bool, **options: Any) -> None:
         if as_json and as_csv:

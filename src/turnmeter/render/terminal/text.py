@@ -4,12 +4,17 @@ import os
 import re
 import shutil
 import textwrap
+from collections.abc import Iterable
+from contextvars import ContextVar
 from typing import Any, Final
 
 import click
 
+from turnmeter.reports.results import LIST_PRICES, MinorNote
+
 ACCENT: Final = "cyan"
 BLANK: Final = "–"
+SHOWS_ALL_NOTES: Final = ContextVar("shows_all_notes", default=False)
 
 # Control characters, and those that reorder text: a name from a log must not drive the terminal.
 _UNSAFE: Final = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -55,8 +60,18 @@ def paragraph(text: str, indent: str = "", **styles: Any) -> str:
     return "\n".join(style(line, **styles) if styles else line for line in lines)
 
 
-def notes(lines: list[str]) -> str:
-    return "\n".join(paragraph(line, dim=True) for line in lines)
+def notes(lines: Iterable[str]) -> str:
+    return "\n".join(paragraph(line, dim=True) for line in folded(lines))
+
+
+def folded(lines: Iterable[str]) -> list[str]:
+    """The notes that matter, and one line in place of the minor ones."""
+    every = list(lines)
+    shown = [line for line in every if not isinstance(line, MinorNote)]
+    if SHOWS_ALL_NOTES.get() or len(shown) == len(every):
+        return every
+    prices = "Dollars are list prices. " if LIST_PRICES in every else ""
+    return [*shown, f"{prices}--notes shows {counted(len(every) - len(shown), 'minor note')}."]
 
 
 def width_of(text: str) -> int:

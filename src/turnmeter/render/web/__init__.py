@@ -6,7 +6,7 @@ from hashlib import sha256
 from importlib.resources import files
 from typing import Any, Final
 
-from msgspec import json
+from turnmeter.reports.results import as_json
 
 _ICON: Final = (
     "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E"
@@ -14,7 +14,7 @@ _ICON: Final = (
 )
 
 
-def document(about: Mapping[str, Any], sections: Mapping[str, Mapping[str, Any]]) -> bytes:
+def document(about: Mapping[str, Any], sections: Mapping[str, object]) -> bytes:
     """Each section has an element of its own, so that the page parses only what it shows."""
     script, style, licences = map(_bundled, ("page.min.js", "page.min.css", "licences.txt"))
     # Only this script may run, and nothing may be fetched but a live page's own figures.
@@ -40,6 +40,6 @@ def _bundled(name: str) -> str:
     return (files(__name__) / "bundle" / name).read_text("utf-8")
 
 
-def _inert(figures: Mapping[str, Any]) -> str:
+def _inert(figures: object) -> str:
     """With no `<`, no name can end its element."""
-    return json.encode(figures).decode().replace("<", r"\u003c")
+    return as_json(figures).decode().replace("<", r"\u003c")

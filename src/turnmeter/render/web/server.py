@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, Final, TypeAlias
 
 import uvicorn
-from msgspec import json
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from turnmeter.errors import TurnmeterError
+from turnmeter.reports.results import as_json
 from turnmeter.settings import private_folder, write_atomically
 
 Answer: TypeAlias = Callable[[Mapping[str, str]], Mapping[str, Any]]
@@ -77,6 +77,6 @@ class PageServer:
         if not secrets.compare_digest(given.encode(), f"Bearer {self._token}".encode()):
             return PlainTextResponse("Open the whole address that `turnmeter view` printed.", 401)
         try:
-            return Response(json.encode(self._answer(request.query_params)), media_type="application/json")
+            return Response(as_json(self._answer(request.query_params)), media_type="application/json")
         except TurnmeterError as error:
             return PlainTextResponse(str(error), 400)
