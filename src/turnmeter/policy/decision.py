@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from turnmeter.model.cost import Money
 from turnmeter.model.thread import Block
 
 
@@ -33,13 +32,14 @@ class Edit(NamedTuple):
 
 
 class Moment(NamedTuple):
-    """The context and its cache just before a call. Rates are for one token."""
+    """The context and its cache just before a call. Only the ratio of the two rates matters."""
 
     size: int
     prefix: int  # the tools and system prompt, which stay cached whatever is done to the history
     is_cold: bool  # the history will be written to the cache again in any case
-    read_rate: Money
-    write_rate: Money
+    read_rate: float
+    write_rate: float
+    calls_since_trim: int  # or since the thread began
 
 
 def tokens_saved(edits: Iterable[Edit]) -> int:

@@ -37,7 +37,6 @@ _RANGES: Final[dict[str, tuple[int, int]]] = {
     "tool_output_limit": (200, _MOST_TOKENS),
     "trim_keep": (1, 10_000),
     "trim_repay": (0, 10_000),
-    "trim_at": (20_000, _MOST_TOKENS),
 }
 # Settings that only refine another one.
 _REFINES: Final = {
@@ -47,7 +46,6 @@ _REFINES: Final = {
     "keep_listed": "shorten_listings",
     "trim_keep": "trim",
     "trim_repay": "trim",
-    "trim_at": "trim",
 }
 
 
@@ -85,7 +83,6 @@ class Policy(
     trim: bool = False
     trim_keep: int = 8
     trim_repay: int = 20
-    trim_at: int | None = None
 
     def __post_init__(self) -> None:
         for reason in chain(self._out_of_range(), self._unsupported(), self._contradictions()):
@@ -213,5 +210,4 @@ OPTIONS: Final = {
     "trim": Option(*SWITCH, "Replace spent results, inputs and thinking by pointers, when that pays."),
     "trim_keep": Option(*NUMBER, "Recent steps that a trim leaves whole.  [default: 8]"),
     "trim_repay": Option(*NUMBER, "Trim a warm context if so many calls repay the rewrite.  [default: 20]"),
-    "trim_at": Option(*TOKENS, "Also trim within a turn, when the context passes this size."),
 }

@@ -7,17 +7,18 @@ from turnmeter.model.thread import Kind
 from turnmeter.policy.decision import Edit, Item, Moment, tokens_saved
 from turnmeter.policy.settings import Policy
 
-POINTER_TOKENS: Final = 40
+POINTER_TOKENS: Final = 60
 LEAST_TRIM: Final = 10_000  # tokens
+LEAST_CALLS_BETWEEN: Final = 4  # Claude Code ends a turn that is compacted more often
 
 # What stands in the place of each kind. A tool call keeps its short arguments beside the pointer.
 _LEFT_BEHIND: Final = {
     Kind.TOOL_RESULT: POINTER_TOKENS,
     Kind.IMAGE: POINTER_TOKENS,
-    Kind.TOOL_CALL: 2 * POINTER_TOKENS,
+    Kind.TOOL_CALL: POINTER_TOKENS + 60,
     Kind.THINKING: 0,
 }
-_SMALLEST_FACTOR: Final = 3  # an item goes only if it is this many times what it leaves behind
+_SMALLEST_FACTOR: Final = 2  # an item goes only if it is this many times what it leaves behind
 _INSTRUCTING_TOOLS: Final = frozenset(("Skill", "ToolSearch", "AskUserQuestion", "ExitPlanMode"))
 
 
@@ -27,35 +28,47 @@ def pointer(where: str) -> str:
 
 def trim(items: Sequence[Item], moment: Moment, policy: Policy) -> list[Edit]:
     """What to trim now, which is nothing unless the cache is cold or the saving will repay the rewrite."""
-    edits = spent(items, policy) if policy.trim else []
-    return edits if is_worthwhile(tokens_saved(edits), moment, policy) else []
+    if not policy.trim or moment.calls_since_trim < LEAST_CALLS_BETWEEN:
+        return []
+    edits = spent(items, policy)
+    return edits if _shortfall(tokens_saved(edits), moment, policy) <= 0 else []
+
+
+def least_growth(items: Sequence[Item], moment: Moment, policy: Policy) -> int:
+    """How much a warm context must grow before `trim` is worth asking again."""
+    most_saved = sum([item.tokens - _LEFT_BEHIND[item.block.kind] for item in items if is_trimmable(item)])
+    return max(0, _shortfall(most_saved, moment._replace(is_cold=False), policy))
 
 
 def spent(items: Sequence[Item], policy: Policy) -> list[Edit]:
-    """What a trim takes. Prompts, answers, instructions and the last steps stay word for word."""
-    recent = sorted({item.block.enters for item in items})[-policy.trim_keep :]
+    """What a trim takes. Prompts, answers, instructions and the last steps stay word for word.
+
+    All thinking goes, since its signature holds only for the history as it was.
+    """
+    last_old = max([item.block.enters for item in items], default=0) - policy.trim_keep
     return [
         Edit(item, _LEFT_BEHIND[item.block.kind])
         for item in items
-        if item.block.enters < recent[0] and is_trimmable(item)
+        if (item.block.enters <= last_old or item.block.kind is Kind.THINKING) and is_trimmable(item)
     ]
 
 
 def is_trimmable(item: Item) -> bool:
     block = item.block
     left = _LEFT_BEHIND.get(block.kind)
-    is_from_the_user = block.kind is Kind.IMAGE and not block.tool_call_id
-    if left is None or is_from_the_user or block.tool in _INSTRUCTING_TOOLS:
+    if left is None:
         return False
-    return item.tokens > _SMALLEST_FACTOR * left
-
-
-def is_worthwhile(saved: int, moment: Moment, policy: Policy) -> bool:
-    """Whether removing this many tokens pays for itself within the policy's number of calls."""
-    if saved < LEAST_TRIM:
-        return False
-    if moment.is_cold:
+    if block.kind is Kind.THINKING:
         return True
+    is_from_a_tool = bool(block.tool_call_id) and block.tool not in _INSTRUCTING_TOOLS
+    return is_from_a_tool and item.tokens > _SMALLEST_FACTOR * left
+
+
+def _shortfall(saved: int, moment: Moment, policy: Policy) -> int:
+    """How many more tokens would have to go for a trim to pay within the policy's number of calls."""
+    if moment.is_cold:
+        return LEAST_TRIM - saved
     rewritten = max(0, moment.size - saved - moment.prefix)
     rewrite_cost = rewritten * (moment.write_rate - moment.read_rate)
-    return saved * moment.read_rate * policy.trim_repay >= rewrite_cost
+    saving_per_token = moment.read_rate * policy.trim_repay
+    return max(LEAST_TRIM, round(rewrite_cost / max(saving_per_token, 1e-6))) - saved
