@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 from pytest import approx
 from transcripts import START, claude_log, codex_log, counts, growing, reply, token_count, usage, user
 
-from turnmeter.clients.editor import carry_out, open_settings, plan, plan_undo, recorded_changes
+from turnmeter.cli.edits import Proposal, apply_proposals
+from turnmeter.clients.changes import recorded_changes
+from turnmeter.clients.editor import Setting, carry_out, open_settings, plan, plan_undo
 from turnmeter.clients.syntax import Json
 from turnmeter.errors import TurnmeterError
 
@@ -35,11 +37,11 @@ def settings(home):
 
 
 def edit(agent, path, key, value):
-    carry_out(plan(open_settings(agent, path), key, value, "A change"))
+    carry_out(plan(open_settings(agent, path), [Setting((key,), value)], "A change"))
 
 
 def undo():
-    carry_out(plan_undo(recorded_changes()[-1]))
+    carry_out(plan_undo(recorded_changes()[-1:]))
 
 
 @pytest.mark.parametrize(
@@ -88,8 +90,8 @@ values = st.recursive(
 @given(st.dictionaries(keys, values), keys, values, st.sampled_from([None, 0, 4]))
 def test_any_json_object(document, key, value, indent):
     text = json.dumps(document, indent=indent)
-    assert json.loads(Json().put(text, key, json.dumps(value))) == document | {key: value}
-    assert json.loads(Json().put(text, key, None)) == {k: v for k, v in document.items() if k != key}
+    assert json.loads(Json().put(text, (key,), json.dumps(value))) == document | {key: value}
+    assert json.loads(Json().put(text, (key,), None)) == {k: v for k, v in document.items() if k != key}
 
 
 @posix
@@ -107,7 +109,7 @@ def test_a_link_and_a_mode_survive(tmp_path):
 
 def test_a_file_that_changed_after_the_difference_was_shown(tmp_path):
     (path := tmp_path / "settings.json").write_text("{}")
-    planned = plan(open_settings("claude-code", path), "k", 7, "A change")
+    planned = plan(open_settings("claude-code", path), [Setting(("k",), 7)], "A change")
     path.write_text('{"theirs": 1}')
     with pytest.raises(TurnmeterError, match="changed after"):
         carry_out(planned)
@@ -276,3 +278,108 @@ def test_another_status_line_is_never_replaced_unasked(turnmeter, settings):
     assert "nothing to undo" in turnmeter("advise", "--undo", "--yes").stdout
     turnmeter("statusline", "--uninstall", "--yes")
     assert settings.read_text() == original
+
+
+NESTED = [
+    Setting(("env", "LIMIT"), "2000"),
+    Setting(("permissions", "deny"), "Workflow", is_item=True),
+    Setting(("permissions", "deny"), "Agent(Plan)", is_item=True),
+    Setting(("plugins", "p@a.b/c", "enabled"), False),
+    Setting(("skills", "config"), {"name": "pdf", "enabled": False}, is_item=True),
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "before"),
+    [
+        ("settings.json", "{}\n"),
+        ("settings.json", '{"env":{"KEY":"SECRET"},"permissions":{"deny":["Bash(SECRET)"]},"skills":{}}'),
+        ("settings.json", '{\r\n\t"permissions": {\r\n\t\t"deny": []\r\n\t}, "env": {"LIMIT": 1}\r\n}'),
+        ("config.toml", ""),
+        ("config.toml", '# mine\nkey = "SECRET"\n\n[env] # own\nKEY = "SECRET"\n\n[other]\nx = 1\n'),
+        (
+            "config.toml",
+            'env = {KEY = "SECRET"}\npermissions.deny = ["SECRET"]\n[plugins.q]\nenabled = true\n',
+        ),
+        ("config.toml", '[[skills.config]]\nname = "SECRET"\n'),
+    ],
+)
+def test_nested_keys_and_lists_are_set_and_taken_back(tmp_path, home, name, before):
+    agent, load = ("codex", tomllib.loads) if name == "config.toml" else ("claude-code", json.loads)
+    (path := tmp_path / name).write_bytes(before.encode())
+    planned = plan(open_settings(agent, path), NESTED, "A change")
+    carry_out(planned)
+
+    after = load(path.read_text())
+    assert after["env"]["LIMIT"] == "2000" and after["plugins"]["p@a.b/c"] == {"enabled": False}
+    assert after["permissions"]["deny"][-2:] == ["Workflow", "Agent(Plan)"]
+    assert after["skills"]["config"][-1] == {"name": "pdf", "enabled": False}
+    assert path.read_text().count("SECRET") == before.count("SECRET")
+    assert "SECRET" not in str([*planned.difference(), *recorded_changes()])
+    assert not plan(open_settings(agent, path), NESTED, "Again").changes
+
+    carry_out(plan_undo(recorded_changes()))
+    assert path.read_bytes().rstrip() == before.encode().rstrip()
+
+
+def test_undo_keeps_what_the_user_added_to_the_same_list(tmp_path):
+    path = tmp_path / "settings.json"
+    carry_out(plan(open_settings("claude-code", path), NESTED[1:3], "A change"))
+    path.write_text('{"permissions": {"deny": ["Workflow", "Mine"]}}')
+    carry_out(plan_undo(recorded_changes()))
+    assert json.loads(path.read_text()) == {"permissions": {"deny": ["Mine"]}}
+
+
+def test_a_value_of_another_shape_is_left(tmp_path):
+    (path := tmp_path / "settings.json").write_text('{"permissions": {"deny": "all"}}')
+    with pytest.raises(TurnmeterError, match="deny is not a list"):
+        plan(open_settings("claude-code", path), NESTED, "A change")
+
+
+def test_the_difference_shows_no_neighbour_and_no_old_command(turnmeter, settings):
+    settings.write_text('{\n  "statusLine": {"command": "KEY=SECRET line.sh"},\n  "apiKey": "SECRET"\n}')
+    shown = turnmeter("advise", "--apply", "--yes").output
+    shown += turnmeter("statusline", "--install", input="y\n").output
+    shown += turnmeter("statusline", "--uninstall", "--yes").output
+    assert "promptCacheTtl" in shown and "refreshInterval" in shown and "SECRET" not in shown
+
+
+def test_the_old_status_line_returns_after_the_interval_was_edited(turnmeter, settings):
+    settings.write_text(original := '{"statusLine": {"type": "command", "command": "mine.sh"}}')
+    turnmeter("statusline", "--install", input="y\n")
+    settings.write_text(settings.read_text().replace('"refreshInterval": 10', '"refreshInterval": 3'))
+    assert "has this already" in turnmeter("statusline", "--install").stdout
+    turnmeter("statusline", "--uninstall", "--yes")
+    assert settings.read_text() == original
+
+
+def test_an_unusable_file_does_not_stop_the_other_agents_change(settings, home):
+    settings.write_text("{,}")
+    proposals = [Proposal(agent, "A change", NESTED[:1]) for agent in ("claude-code", "codex")]
+    with pytest.raises(TurnmeterError, match=r"settings\.json was left"):
+        apply_proposals(proposals, yes=True)
+    assert tomllib.loads((home / ".codex" / "config.toml").read_text()) == {"env": {"LIMIT": "2000"}}
+
+
+def test_a_projects_settings(project, home, capsys):
+    proposals = [Proposal(agent, "A change", NESTED[:1], project) for agent in ("claude-code", "codex")]
+    apply_proposals(proposals, yes=True)
+    assert json.loads((project / ".claude" / "settings.local.json").read_text()) == {"env": {"LIMIT": "2000"}}
+    assert "Codex not trusting" in capsys.readouterr().err and not (project / ".codex").exists()
+
+    (home / ".codex").mkdir()
+    (home / ".codex" / "config.toml").write_text(f"[projects.'{project}']\ntrust_level = 'trusted'\n")
+    apply_proposals(proposals, yes=True)
+    assert "LIMIT" in (project / ".codex" / "config.toml").read_text()
+
+
+@posix
+def test_a_root_run_keeps_the_owner(tmp_path, monkeypatch):
+    (path := tmp_path / "settings.json").write_text("{}")
+    if os.geteuid() == 0:
+        os.chown(path, 1234, 5678)
+    owner, given, chown = (path.stat().st_uid, path.stat().st_gid), [], os.chown
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    monkeypatch.setattr(os, "chown", lambda file, *ids: (given.append(ids), chown(file, *ids)))
+    edit("claude-code", path, "k", 7)
+    assert given == [owner] == [(path.stat().st_uid, path.stat().st_gid)]

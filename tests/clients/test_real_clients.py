@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from standin import StandIn
 
-from turnmeter.clients.editor import carry_out, open_settings, plan
+from turnmeter.clients.editor import Setting, carry_out, open_settings, plan
 from turnmeter.reports.advice.options import Traits, options_for
 
 pytestmark = pytest.mark.integration
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.integration
 def apply(agent, change):
     options = options_for(agent, Traits(frozenset((300, 3600)), 10**6, (), False, ()))
     setting = next(option.setting for option in options if option.change == change)
-    carry_out(plan(open_settings(agent), *setting, change))
+    carry_out(plan(open_settings(agent), [Setting((setting[0],), setting[1])], change))
 
 
 def run(client, *arguments, folder):

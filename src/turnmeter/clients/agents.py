@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 
-from turnmeter.clients.syntax import Json, Syntax, Toml
+from turnmeter.clients.syntax import Json, Key, Syntax, Toml
 from turnmeter.errors import TurnmeterError
 
 STATUS_LINE: Final = "statusLine"
@@ -16,7 +16,7 @@ class Agent(NamedTuple):
     title: str
     variable: str  # moves the folder
     folder: str  # in the home, and in a project
-    names: tuple[str, ...]  # the first is the one that is edited
+    names: tuple[str, ...]  # the first is the user's file; the last is the project's that is edited
     syntax: Syntax
 
     @property
@@ -25,6 +25,14 @@ class Agent(NamedTuple):
         if "," in moved and not os.path.isdir(moved):
             raise TurnmeterError(f"{self.variable} lists several folders; set it to the one to edit")
         return Path(os.path.abspath(os.path.expanduser(moved or f"~/{self.folder}"))) / self.names[0]
+
+    def project_path(self, project: Path) -> Path:
+        """Claude Code's is the personal file, which teammates do not get."""
+        return project / self.folder / self.names[-1]
+
+    def syntax_of(self, path: Path) -> Syntax:
+        """Codex keeps its hooks in JSON, beside its TOML."""
+        return Json() if path.suffix == ".json" else self.syntax
 
 
 AGENTS: Final = {
@@ -48,38 +56,54 @@ _SUBSETS: Final = {"modelSettings": "model", "profiles": "profile"}
 _OFF: Final = ("", "0", "false", "no", "off")
 
 
-def blocker(key: str, settings: dict[str, Any]) -> str:
+def lookup(settings: Any, key: Key) -> Any:
+    """The value under a nested key, or None."""
+    for name in key:
+        settings = settings.get(name) if isinstance(settings, dict) else None
+    return settings
+
+
+def blocker(key: Key, settings: dict[str, Any]) -> str:
     """What would leave the key without any effect. Empty if nothing does."""
-    if variable := _variable_set(_VARIABLES.get(key, ()), settings):
+    if variable := _variable_set(_VARIABLES.get(key[0], ()), settings):
         return variable
-    switch, value = _SWITCHES.get(key, ("", None))
-    return (
-        f'"{switch}": {str(value).lower()} in the same file'
-        if switch and settings.get(switch) is value
-        else ""
-    )
+    switch, value = _SWITCHES.get(key[0], ("", None))
+    if switch and settings.get(switch) is value:
+        return f'"{switch}": {str(value).lower()} in the same file'
+    return ""
 
 
-def exceptions(agent: Agent, key: str, settings: dict[str, Any]) -> Iterator[str]:
-    """Where another value will hold, as far as can be seen from here."""
-    if key == "autoCompactWindow" and (
+def exceptions(agent: Agent, key: Key, settings: dict[str, Any]) -> Iterator[str]:
+    """Where another value will hold instead of the user's, as far as can be seen from here."""
+    name = ".".join(key)
+    if name == "autoCompactWindow" and (
         share := _variable_set(("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE",), settings)
     ):
         yield f"Compaction may come sooner, because of {share}."
-    if key == "model_auto_compact_token_limit" and settings.get(f"{key}_scope", "total") != "total":
-        yield f"Compaction will come later, because {key}_scope leaves out the prefix."
+    if name == "model_auto_compact_token_limit" and settings.get(f"{name}_scope", "total") != "total":
+        yield f"Compaction will come later, because {name}_scope leaves out the prefix."
     for table, noun in _SUBSETS.items():
-        for name, own in _table(settings, table).items():
-            if isinstance(own, dict) and key in own:
-                yield f"The {noun} {name} keeps its own {key}, under {table}."
-    projects = (
-        folder / agent.folder for folder in (Path.cwd(), *Path.cwd().parents) if folder != Path.home()
-    )
-    others = [folder / name for folder in projects for name in agent.names]
-    for path in (*others, *sorted(agent.path.parent.glob(f"*.{agent.names[0]}"))):
+        for subset, own in _table(settings, table).items():
+            if lookup(own, key) is not None:
+                yield f"The {noun} {subset} keeps its own {name}, under {table}."
+    for path in _other_files(agent):
         with suppress(OSError, ValueError):
-            if path != agent.path and key in agent.syntax.parse(path.read_text("utf-8-sig")):
-                yield f"{path} sets {key} too, and wins where it applies."
+            if lookup(agent.syntax.parse(path.read_text("utf-8-sig")), key) is not None:
+                yield f"{path} sets {name} too, and wins where it applies."
+
+
+def _other_files(agent: Agent) -> list[Path]:
+    """The settings of the present project and of those above it, and Codex's profiles."""
+    projects = [folder for folder in (Path.cwd(), *Path.cwd().parents) if folder != Path.home()]
+    paths = [project / agent.folder / name for project in projects for name in agent.names]
+    paths += sorted(agent.path.parent.glob(f"*.{agent.names[0]}"))
+    return [path for path in paths if path != agent.path]
+
+
+def distrust(project: Path, user_settings: dict[str, Any]) -> str:
+    """Why Codex would ignore a project's settings. Empty if it will read them."""
+    levels = (lookup(user_settings, ("projects", str(x), "trust_level")) for x in (project, *project.parents))
+    return "" if next(filter(None, levels), "") == "trusted" else f"Codex not trusting {project}"
 
 
 def _variable_set(names: tuple[str, ...], settings: dict[str, Any]) -> str:

@@ -3,14 +3,14 @@ from typing import Any, Final
 
 import click
 
-from turnmeter.cli.edits import apply_advice, undo
+from turnmeter.cli.edits import apply_advice, is_advice, undo
 from turnmeter.cli.empty import why_empty
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options.common import input_options
 from turnmeter.cli.options.policy import require_prices
 from turnmeter.cli.output import Output, output_options
-from turnmeter.clients.agents import STATUS_LINE
-from turnmeter.clients.editor import is_in_force, recorded_changes
+from turnmeter.clients.changes import recorded_changes
+from turnmeter.clients.editor import is_in_force
 from turnmeter.errors import TurnmeterError
 from turnmeter.policy.settings import Policy
 from turnmeter.query.selection import Scope
@@ -72,7 +72,7 @@ def command(
 
 
 def _add_applied(result: dict[str, Any], store: Store, scope: Scope) -> None:
-    changes = [change for change in recorded_changes() if change.key != STATUS_LINE]
+    changes = [change for change in recorded_changes() if is_advice(change)]
     standing = [change for change in changes if is_in_force(change)]
     # One that was overwritten ended at an unknown time. It is not judged, but it bounds the time before.
     known = [

@@ -28,9 +28,9 @@ def command(install: bool, uninstall: bool, yes: bool, as_json: bool) -> None:
     if install and uninstall:
         raise click.UsageError("Choose one of --install and --uninstall.")
     if install or uninstall:
-        from turnmeter.cli.edits import install_status_line, undo
+        from turnmeter.cli.edits import install_status_line, is_status_line, undo
 
-        return install_status_line(yes) if install else undo(yes, status_line=True)
+        return install_status_line(yes) if install else undo(yes, is_status_line)
     if sys.stdin.isatty():
         raise click.UsageError("Claude Code runs this command; set that up with --install.")
     # Claude Code hides the line when the command fails, so a failure is shown in the line itself.
