@@ -7,6 +7,8 @@ from typing import Any, Final, TypeAlias
 
 from msgspec import DecodeError, Raw, json
 
+from turnmeter.providers.credentials import censored
+
 Json: TypeAlias = dict[str, Any]
 
 # What reading JSON of an unexpected shape raises.
@@ -18,7 +20,7 @@ _NAME: Final = re.compile(r"[\w.:/@~\[\]+-]{1,300}")
 
 def name_of(value: object) -> str:
     """The value if it is an id, a model or a code. Anything else could be someone's text."""
-    return value if isinstance(value, str) and _NAME.fullmatch(value) else ""
+    return censored(value) if isinstance(value, str) and _NAME.fullmatch(value) else ""
 
 
 def events_of(response: object) -> list[Json]:

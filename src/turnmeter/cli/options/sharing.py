@@ -43,9 +43,9 @@ def spare_inputs(target: Path | None, inputs: Inputs) -> None:
 
 @contextmanager
 def created(target: Path) -> Iterator[IO[bytes]]:
-    """A file that replaces the target once it is complete. Click's atomic files do so after a failure too."""
+    """A file that replaces the target once it is complete. Only its owner can read a new one."""
     try:
-        mode = target.stat().st_mode if target.exists() else stat.S_IFREG | 0o666
+        mode = target.stat().st_mode if target.exists() else stat.S_IFREG | 0o600
         is_file = stat.S_ISREG(mode)  # and not a device or a pipe
         with replacing(target.resolve(), stat.S_IMODE(mode)) if is_file else open(target, "wb") as file:
             yield file
