@@ -80,5 +80,16 @@ def test_format_1_stays_readable_and_a_later_one_is_refused(turnmeter, tmp_path)
     assert turnmeter.tokens(path, "--project", "shop") == (10, 2000, 0, 30)
     assert turnmeter.json("tasks", path)["total"]["successes"] == 1
 
-    path.write_text(FORMAT_1.replace('"format":1', '"format":2'))
+    path.write_text(FORMAT_1.replace('"format":1', '"format":3'))
     assert "upgrade turnmeter" in turnmeter("report", path, exit_code=1).stderr
+
+
+def test_a_call_is_the_same_call_without_the_files_name_and_first_line(provider, turnmeter, tmp_path):
+    provider.replay([{"status": 200, "response": {"type": "message", "usage": {"input_tokens": 7}}}] * 3)
+    client = meter(httpx2.Client(base_url=provider.url))
+    for _ in range(3):  # answers with no id, as some gateways give
+        client.post("/v1/messages", json={"model": CLAUDE, "messages": []}, headers={"Idempotency-Key": "a"})
+    (tmp_path / "tail.jsonl").write_bytes(b"".join(files()[0].read_bytes().splitlines(True)[3:]))
+
+    assert turnmeter.tokens(tmp_path / "tail.jsonl")[0] == 14
+    assert turnmeter.tokens(files()[0], tmp_path / "tail.jsonl")[0] == 21

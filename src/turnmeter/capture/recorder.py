@@ -12,7 +12,7 @@ from typing import Final
 from msgspec import json
 from msgspec.structs import replace
 
-from turnmeter.ingest.formats.recording_lines import FORMAT, Answered, Line, Packer, Recording, Tried
+from turnmeter.ingest.formats.recording_lines import FORMAT, Answered, Header, Line, Packer, Tried
 from turnmeter.settings import private_folder
 
 _LARGEST_BYTES: Final = 32 << 20  # the ledger reads a file again whenever it has grown
@@ -42,7 +42,7 @@ class Recorder:
         self._packer = Packer()
         self._attempts: set[str] = set()
         self._torn = False
-        self.write(Recording(FORMAT, self.id, agent, _project()))
+        self.write(Header(FORMAT, self.id, agent, _project()))
 
     def write(self, line: Line) -> None:
         if os.getpid() != self._process:  # a forked copy of a call that the parent is making

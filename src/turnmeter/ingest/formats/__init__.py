@@ -113,6 +113,7 @@ SOURCES: Final = (
         "turnmeter's own recordings",
         "text that the server holds",
         places=("{TURNMETER_HOME}/recordings",),
+        version=2,
         corrected_in_place=True,
     ),
     Source("quotas", "The status line's quota readings", "usage", places=("{TURNMETER_HOME}/quotas",)),

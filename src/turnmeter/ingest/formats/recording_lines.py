@@ -12,9 +12,10 @@ from typing import Final, TypeAlias
 from msgspec import Struct
 
 from turnmeter.model.thread import Attempt, Block, Call, Record
+from turnmeter.providers.blocks import call_key
 from turnmeter.providers.exchange import Exchange
 
-FORMAT: Final = 1
+FORMAT: Final = 2  # format 1 has the same lines, but any argument of a tool may stand in it as a target
 
 _REMEMBERED_PROMPTS: Final = 512
 _identity: Final = attrgetter("kind", "fingerprint", "tool_call_id", "traits", "image")
@@ -24,7 +25,7 @@ class _Line(Struct, tag_field="turnmeter", tag=str.lower, omit_defaults=True, gc
     pass
 
 
-class Recording(_Line):
+class Header(_Line, tag="recording"):
     """The first line."""
 
     format: int
@@ -41,6 +42,8 @@ class Tried(_Line):
 
 
 class Fee(_Line):
+    """What a paid tool charged."""
+
     attempt: str
     call: Call
 
@@ -64,18 +67,26 @@ class Run(Record):
 
 
 class Answered(_Line):
+    """A request and its answer. It replaces the `Sent` line with the same number."""
+
     number: int
     exchange: Exchange  # without its prompt
     prompt: list[Run] = []
     attempt: str = ""
     retry_group: str = ""
+    subagent: str = ""  # the name of the `turnmeter.subagent` that made the call
 
 
-Line: TypeAlias = Recording | Tried | Fee | Sent | Answered
+Line: TypeAlias = Header | Tried | Fee | Sent | Answered
+
+
+def request_key(line: Answered, place: int = 0) -> int:
+    """A key made from the line alone, equal before and after the answer. Its parts have places above 0."""
+    return call_key(f"{line.retry_group} {line.number} {line.exchange.calls[-1].start}", place)
 
 
 class Packer:
-    """Remembers recent prompts, whichever conversations they belong to."""
+    """Writes a prompt as runs copied from recent ones, whichever conversations they belong to."""
 
     def __init__(self) -> None:
         self._prompts: dict[int, array[int]] = {}
