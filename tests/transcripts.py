@@ -4,6 +4,9 @@ import itertools
 import json
 from datetime import UTC, datetime, timedelta
 
+from turnmeter.ingest.discovery import Found
+from turnmeter.ingest.reading import read_file
+
 START = datetime(2026, 7, 14, 10, tzinfo=UTC)
 _numbers = itertools.count()
 
@@ -16,6 +19,10 @@ def write(path, lines):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(json.dumps(line) + "\n" for line in lines))
     return path
+
+
+def threads_in(path):
+    return read_file(Found(str(path), 0, "")).threads
 
 
 def claude_log(home, session, lines, name=None, project="/code/shop"):

@@ -4,7 +4,9 @@ import json
 
 import pytest
 from PIL import Image
-from transcripts import at, claude_log, reply, result, tool_use, usage, user
+from transcripts import at, claude_log, reply, result, threads_in, tool_use, usage, user
+
+from turnmeter.model.thread import Flag
 
 
 def test_lines_of_one_reply_are_one_call_with_the_largest_output(turnmeter, home):
@@ -192,3 +194,39 @@ def test_current_clients_equal_what_the_server_counted(turnmeter, current_client
         sum(call[key] for call in logged) for key in ("input", "cache_write", "cache_read", "output")
     )
     assert turnmeter.tokens(current_clients / folder) == expected
+
+
+@pytest.mark.parametrize(("region", "factor"), [("us", 1.1), ("global", 1)])
+def test_the_requested_id_shows_bedrocks_region(turnmeter, home, region, factor):
+    requested = f"{region}.anthropic.claude-opus-5"
+    claude_log(home, "s", [reply("a", usage(1000, output=100), requestedModel=requested)])
+    assert turnmeter.json("report")["total"]["cost_usd"] == pytest.approx(0.0075 * factor)
+
+
+@pytest.mark.parametrize("message_id", [None, "msg_1", "msg_01SameIdForEveryResponse"])
+@pytest.mark.parametrize("lines_cut", [1, 2, 3, 4])
+def test_a_cut_inside_a_reply_with_no_real_id_doubles_nothing(turnmeter, home, message_id, lines_cut):
+    def answer(tokens, seconds):
+        return reply("", usage(tokens, output=1), seconds, message={"id": message_id}, requestId=None)
+
+    lines = [answer(100, 1), answer(100, 2), user("Go on.", 3), answer(200, 4), answer(200, 5)]
+    claude_log(home, "s", lines)
+    claude_log(home, "s", lines[lines_cut:], name="cut.jsonl")
+    assert turnmeter.tokens() == (300, 0, 0, 2)
+
+
+def test_history_that_a_trim_writes_again_is_context_and_no_call(home):
+    def turn(counts):
+        asked = tool_use("t", "Read", file_path="/a.py")
+        return [user("Fix it."), reply("a", counts, 1, asked), result("t", "x = 1", 2)]
+
+    boundary = {"type": "system", "subtype": "compact_boundary", "compactMetadata": {"trigger": "auto"}}
+    lines = [*turn(usage(0, 1000, 0, 10)), boundary, *turn(usage()), reply("b", usage(0, 900, 0, 10), 5)]
+    (thread,) = threads_in(claude_log(home, "s", lines))
+    assert [(call.prompt, bool(call.flags & Flag.NEW_PROMPT)) for call in thread.calls] == [
+        (1000, True),
+        (900, False),
+    ]
+    assert [event.trigger for event in thread.compactions] == ["trim"]
+    kept = [block.kind for block in thread.blocks if block.enters == 1 and block.leaves is None]
+    assert kept == ["user prompt", "tool call", "tool result"]

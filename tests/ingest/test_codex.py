@@ -1,5 +1,5 @@
 import pytest
-from transcripts import START, codex_log, counts, event, token_count
+from transcripts import START, at, codex_log, counts, event, threads_in, token_count, write
 
 FIRST, SECOND, BOTH = counts(1000, 0, 10), counts(1500, 1000, 20), counts(2500, 1000, 30)
 
@@ -129,3 +129,71 @@ def test_answers_without_counts_are_named_on_every_run(turnmeter, home):
     assert "Still skipped: 1 record;" in turnmeter("report").stderr
     path.unlink()
     assert turnmeter("report").stderr == ""
+
+
+THREAD = "019d7d08-46c9-7f73-affe-4e6ca9852d56"
+
+
+def steps(count, start=0):
+    """Each call's event comes again before the next, as Codex writes it."""
+    lines = []
+    for step in range(count):
+        last, total = counts(1000 + step, 0, 10), counts(sum(range(1000, 1001 + step)), 0, 10 * (step + 1))
+        lines += [token_count(start + 10 * step + delay, last, total) for delay in (5, 9)]
+    return lines
+
+
+@pytest.mark.parametrize("name", [f"rollout-{THREAD}.jsonl", "renamed.jsonl"])
+@pytest.mark.parametrize("lines_cut", range(1, 7))
+def test_a_log_that_lost_its_start_holds_the_same_calls(turnmeter, home, name, lines_cut):
+    path = codex_log(home, THREAD, steps(3))
+    assert turnmeter.tokens() == (3003, 0, 0, 30)
+    kept = path.read_text().splitlines(keepends=True)[lines_cut:]
+    path.unlink()
+    path.with_name(name).write_text("".join(kept))
+    assert turnmeter.tokens() == (3003, 0, 0, 30)
+
+
+@pytest.mark.parametrize("lines_cut", [1, 2, 3, 4])
+def test_a_fork_that_lost_its_start_does_not_bill_its_parents_calls(turnmeter, home, lines_cut):
+    codex_log(home, "parent", steps(2))
+    replayed = [line | {"timestamp": at(900)} for line in steps(2)[::2]]
+    lines = [event("session_meta", 900, id="parent", timestamp=at(0)), *replayed, steps(3, 900)[-1]]
+    fork = codex_log(home, "fork", lines, seconds=900, forked_from_id="parent")
+    cut = fork.read_text().splitlines(keepends=True)[lines_cut:]
+    fork.with_name("cut.jsonl").write_text("".join(cut))
+    assert turnmeter.tokens() == (3003, 0, 0, 30)
+
+
+@pytest.mark.parametrize(
+    ("version", "model", "configured", "fetched", "sent"),
+    [
+        ("0.177.4", "gpt-6.3-astra", "ultrafast", [], ""),
+        ("0.177.4", "gpt-6.3-astra", "ultrafast", ["ultrafast"], "ultrafast"),
+        ("0.177.4", "gpt-6.3-astra", "priority", [], "priority"),
+        ("0.177.4", "gpt-6.3-astra", "flex", [], "flex"),
+        ("0.177.4", "gpt-5.4", "priority", [], ""),
+        ("0.130.0", "gpt-5.4", "priority", [], "priority"),
+    ],
+)
+def test_a_tier_counts_only_where_codex_sends_it(home, version, model, configured, fetched, sent):
+    applied = {"service_tier": configured}
+    lines = [event("event_msg", 1, type="thread_settings_applied", thread_settings=applied), *steps(1)]
+    path = codex_log(home, "t", lines, model=model, cli_version=version)
+    catalogue = {"models": [{"slug": model, "service_tiers": [{"id": tier} for tier in fetched]}]}
+    write(home / ".codex" / "models_cache.json", [catalogue])
+    assert [call.setup.tier for call in threads_in(path)[0].calls] == [sent]
+
+
+def test_the_bedrock_provider_is_a_platform(home):
+    path = codex_log(home, "t", steps(1), model="openai.gpt-5.5", model_provider="amazon-bedrock")
+    assert threads_in(path)[0].calls[0].setup.platform == "bedrock"
+
+
+def test_the_output_of_exec_holds_running_totals_and_yields_to_the_rollout(turnmeter, home, tmp_path):
+    turns = [{"type": "turn.completed", "usage": total} for total in (FIRST, BOTH)]
+    output = write(tmp_path / "run.jsonl", [{"type": "thread.started", "thread_id": "t"}, *turns])
+    assert turnmeter.tokens(output) == (1500, 0, 1000, 30)
+    assert turnmeter.json("report", output)["total"]["cost_usd"] is None  # it names no model
+    rollout = codex_log(home, "t", [token_count(5, FIRST, FIRST), token_count(9, SECOND, BOTH)])
+    assert turnmeter.tokens(output, rollout) == (1500, 0, 1000, 30)

@@ -5,7 +5,7 @@ from typing import Final
 from msgspec import Raw
 from msgspec.structs import replace
 
-from turnmeter.model.thread import Block, Call, Compaction, Flag, Kind, Thread, Trait
+from turnmeter.model.thread import Block, Call, Compaction, Flag, Kind, Spawn, Thread, Trait
 from turnmeter.providers.blocks import content_block, image_block
 from turnmeter.providers.targets import describe_call
 
@@ -23,12 +23,24 @@ class ThreadBuilder:
         self._prefix: list[Block] = []
         self._sent: list[Block] = []  # the part of the prefix that has not left
         self._tool_calls: dict[str, Block] = {}
+        self._spawns: dict[str, Spawn] = {}
         self._compacted = 0  # all history before this index has left
 
     def finish(self) -> Thread:
-        self._prefix.sort(key=lambda block: block.kind is not Kind.TOOL_DEFINITION)
-        self.thread.blocks = self._prefix + self.history
+        self.thread.blocks = self._blocks()
+        self.thread.spawns = tuple(self._spawns.values())
         return self.thread
+
+    def snapshot(self) -> Thread:
+        """The thread so far. It shares its calls and blocks with the builder, which can go on."""
+        spawns = tuple(self._spawns.values())
+        return replace(self.thread, calls=self.calls.copy(), blocks=self._blocks(), spawns=spawns)
+
+    def _blocks(self) -> list[Block]:
+        return sorted(self._prefix, key=lambda block: block.kind is not Kind.TOOL_DEFINITION) + self.history
+
+    def add_spawn(self, subagent_id: str, time: float | None) -> None:
+        self._spawns.setdefault(subagent_id, Spawn(subagent_id, time))
 
     def add_call(self, call: Call, answer_from: int | None = None) -> None:
         """`answer_from` is where in `history` the answer starts, for logs that put usage after it."""

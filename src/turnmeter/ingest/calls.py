@@ -63,6 +63,11 @@ def claude_session_key(session: str | None, read: int, prompt: int) -> int:
     return call_key(f"{session}:{read}", prompt)
 
 
+def whole_session_key(session: str) -> int:
+    """A key of a log's first call, sought by sources that know only the session's total."""
+    return call_key(f"all of {session}", 0)
+
+
 def uncached(prompt: int, cached: int) -> int:
     """More cached than prompt can only mean that the prompt's count leaves the cache out."""
     return prompt - cached if cached <= prompt else prompt

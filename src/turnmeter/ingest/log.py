@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import IO, Final, TypeAlias, TypeVar
 
-from msgspec import DecodeError, json
+from msgspec import DecodeError, Raw, json
 
 from turnmeter.errors import TurnmeterError
 from turnmeter.ingest.lenient_json import decode_or_mend
@@ -21,6 +21,8 @@ MAX_DOCUMENT_BYTES: Final = 512 << 20
 MAX_PROBLEMS: Final = 100
 
 _OPENING_BYTES: Final = 8  # enough for any signature
+_BAD_OPENING_LINES: Final = 10
+_ANY_VALUE: Final = json.Decoder(Raw)
 _BOM: Final = b"\xef\xbb\xbf"
 _HOPELESS_LINES: Final = 20_000  # bad ones in a single chunk; no log's lines are so short
 _CUT_SHORT: Final = "its compressed data is cut short or damaged; only what comes before that is read"
@@ -43,9 +45,23 @@ class Log:
 
     @cached_property
     def head(self) -> bytes:
-        """The start of the content, by which readers know their formats."""
+        """The start of the content, after any bad lines. Readers know their formats by it."""
         with self.open() as file:
-            return file.read(HEAD_BYTES)[self._start :]
+            head = file.read(HEAD_BYTES)[self._start :]
+        first, newline, _ = head.partition(b"\n")
+        is_sound = _is_object(first) if newline else first.lstrip().startswith((b"{", b"["))
+        return head if is_sound else self._head_after_bad_lines() or head
+
+    def _head_after_bad_lines(self) -> bytes:
+        """Empty unless JSON lines follow. In one JSON document, no two whole lines in a row are objects."""
+        with self.open() as file:
+            file.readline(MAX_LINE_BYTES)
+            for _ in range(_BAD_OPENING_LINES):
+                if _is_object(line := file.readline(MAX_LINE_BYTES)):
+                    following = file.readline(MAX_LINE_BYTES)
+                    if not following or following.startswith(b"{"):
+                        return (line + following + file.read(HEAD_BYTES))[:HEAD_BYTES]
+        return b""
 
     def open(self) -> IO[bytes]:
         """The file's bytes, decompressed."""
@@ -124,6 +140,13 @@ class Log:
                 if self.skipped - skipped > _HOPELESS_LINES:
                     self.problems.insert(0, Problem(self.path, lines.number_at(offset), _GIVEN_UP))
                     return
+
+
+def _is_object(line: bytes) -> bool:
+    try:
+        return line.startswith(b"{") and bool(decode_or_mend(_ANY_VALUE, line))
+    except _UNDECODABLE:
+        return False
 
 
 class _LineCounter:

@@ -220,6 +220,9 @@ class Call(Record):
         return not self.purpose and self.input + self.cache_write + self.cache_read > 0
 
 
+TRIM: Final = "trim"  # the trigger of a compaction that only cut the history, with no call for a summary
+
+
 class Compaction(Record):
     before_call: int  # index of the first call on the shortened context
     trigger: str = ""
@@ -249,6 +252,13 @@ class Depth(IntEnum):
     LOG = 3  # the agent's own log
 
 
+class Spawn(Value, frozen=True):
+    """A subagent that a thread started. Its calls are in a log of its own, which may be gone."""
+
+    id: str
+    time: float | None
+
+
 class Thread(Record):
     """The calls that share one growing context. `blocks` are in prompt order."""
 
@@ -267,6 +277,8 @@ class Thread(Record):
     blocks: list[Block] = []
     # Set on reading, from the user's marks, where only some of the calls were made on a marked branch.
     branch_attempts: dict[str, Attempt] | None = None
+    spawns: tuple[Spawn, ...] = ()
+    subagent_id: str = ""  # what its parent's `spawns` call it
 
     def attempt_of(self, call: Call) -> Attempt | None:
         return self.branch_attempts.get(call.setup.branch) if self.branch_attempts else self.attempt

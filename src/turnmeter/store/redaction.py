@@ -62,6 +62,8 @@ class Redaction:
             project=thread.project if "project" in self._shared else self._key.project(thread.project),
             subagent=self._name("subagent", thread.subagent),
             attempt=thread.attempt and self._attempt(thread.attempt),
+            spawns=tuple(replace(spawn, id=self._id(spawn.id)) for spawn in thread.spawns),
+            subagent_id=self._id(thread.subagent_id),
             user=user,
             compactions=[replace(event, trigger=self._term(event.trigger)) for event in thread.compactions],
             calls=list(map(self._call, thread.calls)),

@@ -51,6 +51,7 @@ SOURCES: Final = (
             "{APP_DATA}/Claude/local-agent-mode-sessions",
         ),
         names=("*.jsonl", "*.jsonl.record"),
+        version=2,
     ),
     Source(
         "codex",
@@ -58,6 +59,7 @@ SOURCES: Final = (
         "compaction calls and built-in tool definitions, in older versions",
         places=("{CODEX_HOME:~/.codex}/sessions", "{CODEX_HOME:~/.codex}/archived_sessions"),
         names=("*.jsonl", "*.jsonl.zst"),
+        version=2,
     ),
     Source(
         "gemini_cli",

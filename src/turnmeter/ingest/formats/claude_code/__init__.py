@@ -5,6 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Final
 
+from msgspec.structs import replace
+
+from turnmeter.ingest.calls import whole_session_key
+from turnmeter.ingest.formats.claude_code import print_output
 from turnmeter.ingest.formats.claude_code.conversation import Conversation
 from turnmeter.ingest.formats.claude_code.lines import LINES, Line, Progress
 from turnmeter.ingest.log import Log
@@ -23,12 +27,15 @@ _UNNAMED_SUBAGENT: Final = "subagent"
 
 
 def recognises(log: Log) -> bool:
-    second_line = log.head.partition(b"\n")[2]  # the first may have lost its start
-    is_json = log.head.lstrip().startswith(b"{") or second_line.startswith(b'{"')
-    return is_json and bool(_MARKS.search(log.head))
+    opening = log.head.lstrip()
+    if opening.startswith((b"{", b"[")) and print_output.recognises(log):
+        return True
+    return opening.startswith(b"{") and bool(_MARKS.search(log.head))
 
 
 def read(log: Log) -> Iterator[Thread]:
+    if print_output.recognises(log):
+        return print_output.read(log)
     transcript = _Transcript(Path(log.path))
     for batch in log.batches(LINES):
         transcript.read(batch)
@@ -64,11 +71,13 @@ class _Transcript:
     def threads(self) -> Iterator[Thread]:
         session = self._session or self._path.stem
         for conversation in (self._main, *self._subagents.values()):
-            thread = conversation.finish()
+            thread = conversation.snapshot()
             thread.session, thread.project, thread.started = session, self._project, self._started
-            thread.parent = session if thread.id else ""
-            thread.id = f"{session}/{thread.id}" if thread.id else session
+            thread.parent = session if thread.subagent_id else ""
+            thread.id = f"{session}/{thread.subagent_id}" if thread.subagent_id else session
             if thread.calls:
+                first = thread.calls[0]
+                thread.calls[0] = replace(first, keys=(*first.keys, whole_session_key(self._session)))
                 yield thread
 
     def _read_header(self, lines: list[Line]) -> None:
@@ -96,13 +105,13 @@ class _Transcript:
         if agent_id not in self._subagents:
             name = "" if agent_id == "model-calls" else name or self._type_of(agent_id)
             self._subagents[agent_id] = Conversation(
-                Thread(agent_id, "claude-code", "", depth, subagent=name)
+                Thread("", "claude-code", "", depth, subagent=name, subagent_id=agent_id)
             )
         return self._subagents[agent_id]
 
     def _type_of(self, agent_id: str) -> str:
         if agent_id.startswith("acompact"):
             return "compaction"
-        meta = self._path.with_suffix(".meta.json")
+        meta = self._path.with_name(self._path.name.partition(".")[0] + ".meta.json")
         found = meta.is_file() and _AGENT_TYPE.search(meta.read_bytes())
         return found[1].decode(errors="replace") if found else _UNNAMED_SUBAGENT

@@ -91,6 +91,10 @@ class Tool(Fields):
     defer_loading: bool | None = None
 
 
+class Launch(CamelFields):
+    agent_id: str = ""
+
+
 class Progress(CamelFields):
     hook_name: str | None = None
     agent_id: str | None = None
@@ -105,6 +109,7 @@ class Line(CamelFields):
     agent_id: str | None = None
     message: Message | str | None = None
     request_id: str | None = None
+    requested_model: str | None = None
     type: str = ""
     uuid: str | None = None
     timestamp: Moment | None = None
@@ -131,4 +136,5 @@ class Line(CamelFields):
 
 LINES: Final = json.Decoder(Line)
 PARTS: Final = json.Decoder(list[Part])
+LAUNCH: Final = json.Decoder(Launch)
 TOOL: Final = json.Decoder(Tool)

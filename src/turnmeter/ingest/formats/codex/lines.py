@@ -48,6 +48,7 @@ class RateLimits(Fields, frozen=True):
 
 class Settings(Fields, frozen=True):
     model: str | None = None
+    model_provider_id: str | None = None
     service_tier: str | None = None
     reasoning_effort: str | None = None
 
@@ -60,6 +61,12 @@ class Part(Fields, frozen=True):
     text: Raw = ABSENT
     image_url: str | None = None
     detail: str | None = None
+
+
+class Activity(Fields, frozen=True):
+    """An item of the interface. Only those about a subagent matter."""
+
+    agent_thread_id: str | None = None
 
 
 class Payload(Fields, frozen=True):
@@ -78,6 +85,7 @@ class Payload(Fields, frozen=True):
     git: Git | None = None
     base_instructions: Part | str | None = None
     history_base: Raw = ABSENT
+    timestamp: str | None = None
     dynamic_tools: list[dict[str, Any]] | None = None
     # turn_context and events
     model: str | None = None
@@ -86,7 +94,9 @@ class Payload(Fields, frozen=True):
     thread_settings: Settings | None = None
     info: Info | None = None
     rate_limits: RateLimits | None = None
+    item: Activity | None = None
     # token_usage_record
+    thread_id: str | None = None
     response_id: str | None = None
     usage: Usage | None = None
     # response_item

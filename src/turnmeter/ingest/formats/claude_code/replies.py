@@ -1,0 +1,165 @@
+"""Turns Claude Code's replies into calls. A reply is written a block a line, each with the usage so far."""
+
+from datetime import datetime
+from typing import Final, NamedTuple
+
+from msgspec.structs import replace
+
+from turnmeter.ingest.builder import ThreadBuilder
+from turnmeter.ingest.calls import claude_session_key
+from turnmeter.ingest.formats.claude_code.lines import Line, Message
+from turnmeter.model.thread import Call, Flag, Setup
+from turnmeter.providers.anthropic_usage import Usage, calls_of, with_modifiers
+from turnmeter.providers.blocks import call_key
+
+_PLATFORMS: Final = {"msg_bdrk_": "bedrock", "msg_vrtx_": "vertex"}
+_BEDROCK_MAKER: Final = "anthropic."  # as in us.anthropic.claude-opus-5-6
+_SHORTEST_REAL_ID: Final = 20
+
+
+class _Reply(NamedTuple):
+    position: int  # in the thread's calls
+    input_counts: tuple[int | None, int | None, int | None]
+
+
+class Replies:
+    def __init__(self, builder: ThreadBuilder) -> None:
+        self.setup = Setup(provider="anthropic")
+        self._stated: tuple[object, ...] = ()  # what the setup was made from
+        self._builder = builder
+        self._by_id: dict[str, _Reply] = {}
+        self._reused_ids: set[str] = set()  # some relays give every reply the same id
+        self._line_keys: dict[int, int] = {}  # by position: the key of the line that a call was made from
+        self._asked_at: datetime | None = None
+        self._questions = 0
+
+    def note_request(self, time: datetime | None, is_user_line: bool = False) -> None:
+        self._asked_at = time
+        self._questions += is_user_line
+
+    def read(self, line: Line, message: Message, usage: Usage) -> None:
+        time = line.timestamp.timestamp() if line.timestamp else None
+        identity = message.id or line.request_id or f"after {self._questions}"
+        counts = usage.input_tokens, usage.cache_creation_input_tokens, usage.cache_read_input_tokens
+        known = self._by_id.get(identity)
+        if known and self._continues(known, counts == known.input_counts, line):
+            call = self._update(known.position, counts == known.input_counts, line, message, usage)
+            if counts != known.input_counts:
+                self._by_id[identity] = _Reply(known.position, counts)
+            if not (call.request_id or call.setup.platform):
+                call.keys += (_lasting_line_key(line, time, usage.prompt),)  # a cut log may start here
+        else:
+            if known:
+                self._reused_ids.add(identity)
+            self._by_id[identity] = _Reply(len(self._builder.calls), counts)
+            call = self._add(line, message, usage, time)
+        call.end = time
+
+    def distrust_reused_ids(self, calls: list[Call]) -> None:
+        """Replaces each call whose id has come twice by one that is known only by its line."""
+        for position, line_key in self._line_keys.items() if self._reused_ids else ():
+            if calls[position].id in self._reused_ids:
+                calls[position] = replace(calls[position], seeks=(line_key,))
+
+    def setup_of(self, line: Line, model: str, message_id: str, usage: Usage) -> Setup:
+        platform = _PLATFORMS.get(message_id[:9], "")
+        modifiers = usage.speed, usage.service_tier, usage.inference_geo
+        stated = model, line.requested_model, platform, line.version, line.git_branch, line.effort, modifiers
+        if stated != self._stated:
+            model = _with_region(model, line.requested_model or "")
+            platform = "bedrock" if _BEDROCK_MAKER in model else platform
+            effort = str(line.effort or "")
+            setup = Setup(model, "anthropic", platform, line.version or "", line.git_branch or "", effort)
+            self._stated = stated
+            self.setup = with_modifiers(setup, usage)
+        return self.setup
+
+    def _continues(self, known: _Reply, same_input: bool, line: Line) -> bool:
+        """Whether a line belongs to the earlier reply with its id."""
+        call = self._builder.calls[known.position]
+        if line.request_id and call.request_id and line.request_id != call.request_id:
+            return False
+        if same_input:
+            return call.id not in self._reused_ids or call is self._builder.calls[-1]
+        # The final usage of a reply has more input than the first when the server ran tools.
+        same_request = bool(call.request_id) and line.request_id == call.request_id
+        return bool(call.flags & Flag.OUTPUT_AT_LEAST) and (same_request or not call.prompt)
+
+    def _add(self, line: Line, message: Message, usage: Usage, time: float | None) -> Call:
+        *parts, call = self._calls_of(len(self._builder.calls), line, message, usage, time)
+        call.start = self._asked_at.timestamp() if self._asked_at else None
+        self._builder.add_call(call)
+        self._builder.calls.extend(parts)
+        return call
+
+    def _update(self, position: int, same_input: bool, line: Line, message: Message, usage: Usage) -> Call:
+        call = self._builder.calls[position]
+        has_finished = message.stop_reason and call.flags & Flag.OUTPUT_AT_LEAST
+        if has_finished or not same_input or (usage.iterations and len(usage.iterations) > 1):
+            return self._revise(position, self._calls_of(position, line, message, usage, call.time))
+        if usage.output_tokens and usage.output_tokens > call.output:
+            call.output = usage.output_tokens
+        return call
+
+    def _revise(self, position: int, revised: list[Call]) -> Call:
+        calls = self._builder.calls
+        earlier = calls[position]
+        *parts, call = revised
+        call.flags |= earlier.flags & (Flag.NEW_PROMPT | Flag.RESUMED)
+        call.start = earlier.start
+        call.keys += tuple(key for key in earlier.keys if key not in call.keys)  # a shorter copy has those
+        if not parts:
+            call.output = max(call.output, earlier.output)
+        if not call.miss_reason:
+            call.miss_reason = earlier.miss_reason
+            call.missed_tokens = earlier.missed_tokens
+        calls[position] = call
+        known = {part.keys for part in calls[position:]} if parts else set()
+        calls.extend(part for part in parts if part.keys not in known)
+        return call
+
+    def _calls_of(
+        self, position: int, line: Line, message: Message, usage: Usage, time: float | None
+    ) -> list[Call]:
+        """The reply's call, after any other passes that its usage lists."""
+        calls = calls_of(usage, time, self.setup_of(line, message.model or "", message.id or "", usage))
+        call = calls[-1]
+        call.id = message.id or ""
+        call.request_id = line.request_id or ""
+        call.skill = line.attribution_skill or ""
+        if not message.stop_reason:
+            call.flags |= Flag.OUTPUT_AT_LEAST
+        if message.diagnostics and (miss := message.diagnostics.cache_miss_reason):
+            call.miss_reason = miss.type
+            call.missed_tokens = miss.cache_missed_input_tokens
+        line_id = line.uuid or f"{time or line.session_id}/{len(self._builder.calls)}"
+        self._line_keys[position] = _identify(call, line, line_id, usage.prompt)
+        for number, part in enumerate(calls[:-1]):
+            part.keys = part.seeks = (call_key(f"{call.id or line_id}/{number}", part.prompt),)
+        return calls
+
+
+def _identify(call: Call, line: Line, line_id: str, prompt: int) -> int:
+    """Sets the call's keys and returns that of its line. Even a copy without ids keeps the uuid and time."""
+    by_line = call_key(line_id, prompt + int(abs(call.time or 0)))
+    by_session = claude_session_key(line.session_id, call.cache_read, prompt)
+    by_request = (call_key(call.request_id, prompt),) if call.request_id else ()
+    if call.id and (call.request_id or len(call.id) >= _SHORTEST_REAL_ID):
+        call.seeks = (call_key(call.id, prompt),)
+        call.keys = (*call.seeks, *by_request, by_line, by_session)
+        return by_line
+    by_short_id = (call_key(f"{call.id}{call.time}", prompt),) if call.id else ()
+    call.seeks = by_request or (*by_short_id, by_line, _lasting_line_key(line, call.time, prompt))
+    call.keys = tuple(dict.fromkeys((*call.seeks, by_line, by_session)))
+    return by_line
+
+
+def _lasting_line_key(line: Line, time: float | None, prompt: int) -> int:
+    """A key of the line that does not depend on where in its file it stands."""
+    return call_key(line.uuid or f"{line.session_id}/{time}", prompt + int(abs(time or 0)))
+
+
+def _with_region(model: str, requested: str) -> str:
+    """Bedrock answers with the plain name. Only the requested id shows the region, which sets the price."""
+    region, maker, _ = requested.rpartition("/")[2].partition(_BEDROCK_MAKER)
+    return f"{region}{maker}{model}" if maker and model.startswith("claude") else model
