@@ -101,8 +101,8 @@ def without(thread: Thread, calls: Sought) -> Thread:
     for block in thread.blocks:
         enters, leaves = renumbered[block.enters], None if block.leaves is None else renumbered[block.leaves]
         if enters != leaves and enters < renumbered[-1]:
-            target = "" if gone[block.enters] else block.target
-            blocks.append(replace(block, enters=enters, leaves=leaves, target=target))
+            kept = replace(block, target="", via="", other_files=()) if gone[block.enters] else block
+            blocks.append(replace(kept, enters=enters, leaves=leaves))
     return replace(
         thread,
         calls=[call for call, flag in zip(thread.calls, gone, strict=True) if not flag],

@@ -1,5 +1,6 @@
 """Builds a thread from a transcript, in which content and calls come in the order they happened."""
 
+from collections.abc import Iterable
 from typing import Final
 
 from msgspec import Raw
@@ -7,7 +8,7 @@ from msgspec.structs import replace
 
 from turnmeter.model.thread import Block, Call, Compaction, Flag, Kind, Spawn, Thread, Trait
 from turnmeter.providers.blocks import content_block, image_block
-from turnmeter.providers.targets import describe_call
+from turnmeter.providers.tool_calls import action_of, name_call, name_result
 
 _UNKNOWN_TOOL_CALL: Final = Block(Kind.TOOL_CALL, 0)
 
@@ -20,6 +21,7 @@ class ThreadBuilder:
         self.calls = thread.calls
         self.history: list[Block] = []
         self.next_flags = 0  # for the next step
+        self.folder = ""  # where relative paths start, for agents that otherwise name files in full
         self._prefix: list[Block] = []
         self._sent: list[Block] = []  # the part of the prefix that has not left
         self._tool_calls: dict[str, Block] = {}
@@ -52,8 +54,14 @@ class ThreadBuilder:
             for block in self.history[answer_from:]:
                 block.enters = len(self.calls)
 
-    def add(self, kind: Kind, content: object, traits: int = 0, tool: str = "", target: str = "") -> None:
-        self.history.append(content_block(kind, len(self.calls), content, traits, tool, target))
+    def add(self, kind: Kind, content: object, traits: int = 0, tool: str = "", target: str = "") -> Block:
+        block = content_block(kind, len(self.calls), content, traits, tool, target)
+        self.history.append(block)
+        return block
+
+    def add_copies(self, blocks: Iterable[Block]) -> None:
+        now = len(self.calls)
+        self.history += [replace(block, enters=now) for block in blocks]
 
     def add_prompt(self, content: object) -> None:
         if not self.thread.subagent:
@@ -62,11 +70,9 @@ class ThreadBuilder:
 
     def add_tool_call(self, tool: str, tool_call_id: str, arguments: Raw | bytes | str) -> Block:
         """`arguments` is JSON text, or the plain text of a free-form tool."""
-        target, traits = describe_call(tool, arguments)
         content = Raw(arguments) if type(arguments) is bytes else arguments
-        block = content_block(
-            Kind.TOOL_CALL, len(self.calls), content, traits | Trait.GENERATED, tool, target, tool_call_id
-        )
+        block = content_block(Kind.TOOL_CALL, len(self.calls), content, Trait.GENERATED, "", "", tool_call_id)
+        name_call(block, tool, action_of(tool, arguments, self.folder))
         self._tool_calls[tool_call_id] = block
         self.history.append(block)
         return block
@@ -75,13 +81,15 @@ class ThreadBuilder:
         """The call that a result answers; a blank one if the log lacks it."""
         return self._tool_calls.get(tool_call_id, _UNKNOWN_TOOL_CALL)
 
-    def add_tool_result(self, tool_call_id: str, content: object, failed: bool = False) -> None:
-        asked = self._tool_calls.get(tool_call_id, _UNKNOWN_TOOL_CALL)
-        traits = asked.traits & Trait.OF_TOOL | (Trait.ERROR if failed else 0)
-        enters = len(self.calls)
-        self.history.append(
-            content_block(Kind.TOOL_RESULT, enters, content, traits, asked.tool, asked.target, tool_call_id)
-        )
+    def answer_under(self, name: str, call: Block) -> None:
+        """What comes back under this name, such as a background task's id, answers that call."""
+        self._tool_calls[name] = call
+
+    def add_tool_result(self, tool_call_id: str, content: object, failed: bool = False) -> Block:
+        traits = Trait.ERROR if failed else 0
+        result = content_block(Kind.TOOL_RESULT, len(self.calls), content, traits, "", "", tool_call_id)
+        self.history.append(name_result(result, self._tool_calls.get(tool_call_id, _UNKNOWN_TOOL_CALL)))
+        return result
 
     def add_image(self, data: str, detail: str = "", tool_call_id: str = "") -> None:
         asked = self.tool_call(tool_call_id) if tool_call_id else _UNKNOWN_TOOL_CALL

@@ -59,7 +59,12 @@ class Trait:
     EDITS: Final = 32  # the call or result of a tool that changes its target
     GENERATED: Final = 64  # part of the previous call's output, so that call's usage measures it
     BILLING_HEADER: Final = 128  # a system block that Anthropic strips before caching, and gateways do not
-    OF_TOOL: Final = POLLING | READS | EDITS  # what a result shares with its call
+    RANGED: Final = 256  # a read that asks for certain lines
+    COMMITS: Final = 512  # a command that stages, commits or pushes
+    PLANS: Final = 1024  # an update of a to-do list
+    LISTED: Final = 2048  # one entry in a listing of skills, agents or deferred tools
+    CONTINUES: Final = 4096  # in the request, this and the block before it are one
+    OF_TOOL: Final = POLLING | READS | EDITS | RANGED | COMMITS | PLANS  # what a result shares with its call
 
 
 class Image(Value, frozen=True):
@@ -86,6 +91,8 @@ class Block(Record):
     tool_call_id: str = ""
     leaves: int | None = None
     image: Image | None = None
+    via: str = ""  # what brought the target in: a program, a listing, a hook, a background task's report
+    other_files: tuple[str, ...] = ()  # that a shell command also printed
 
 
 class StatedRates(Value, frozen=True):

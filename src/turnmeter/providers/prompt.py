@@ -8,7 +8,7 @@ from xxhash import xxh3_64_intdigest as fingerprint
 
 from turnmeter.model.thread import Block, Kind, Marker, Trait
 from turnmeter.providers.blocks import content_block, image_block
-from turnmeter.providers.targets import describe_call
+from turnmeter.providers.tool_calls import action_of, name_call
 from turnmeter.providers.wire import MALFORMED, Json, name_of
 
 LIFETIMES: Final = {"5m": 300, "30m": 1800, "1h": 3600, "12h": 43200, "24h": 86400}
@@ -183,10 +183,8 @@ def tool_call(name: object, arguments: object, call_id: object) -> Piece:
     """`arguments` is a JSON value, or a string that holds one."""
     tool = name_of(name)
     given = arguments.encode() if isinstance(arguments, str) else json.encode(arguments or {})
-    target, traits = describe_call(tool, given)
-    return Piece(
-        content_block(Kind.TOOL_CALL, 0, Raw(tool.encode() + given), traits, tool, target, _id(call_id))
-    )
+    block = content_block(Kind.TOOL_CALL, 0, Raw(tool.encode() + given), tool_call_id=_id(call_id))
+    return Piece(name_call(block, tool, action_of(tool, given)))
 
 
 def definition(name: object, tool: Json) -> Piece:

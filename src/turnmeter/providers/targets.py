@@ -79,13 +79,13 @@ _TOOL_WORD: Final = re.compile(r"[A-Z]?[a-z]+")
 _DOTTED_HOST: Final = re.compile(r"(?:[a-z0-9-]+\.)+[a-z]{2,12}|localhost|\d{1,3}(?:\.\d{1,3}){3}")
 
 # One shell word. Possessive, so that an unclosed quote fails at once instead of exposing part of a value.
-_WORD: Final = (
+SHELL_WORD: Final = (
     r"""(?:[^\s;&|"'`\\()]++|"(?:[^"\\]|\\.)*+"|'[^']*+'|`[^`]*+`|\\.|\((?:[^()]|\([^()]*+\))*+\))"""
 )
 _PROGRAM: Final = re.compile(
     rf"""(?:[\s;&|(]++ | \\\n | \#[^\n]*+
-          | [A-Za-z_]\w*+={_WORD}*+
-          | (?:cd|pushd)(?:[ \t]++{_WORD}++)++
+          | [A-Za-z_]\w*+={SHELL_WORD}*+
+          | (?:cd|pushd)(?:[ \t]++{SHELL_WORD}++)++
           | (?:export|env|sudo|time|exec|nohup|timeout\s++\d\w*+)(?=\s)
         )*+
         (?P<folder>(?:[A-Za-z]:)?(?:[\w.~$-]*+[/\\])*+) (?P<name>\w[\w.+-]{{0,39}}+) (?=[\s;&|)<>]|$)""",

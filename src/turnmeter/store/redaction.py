@@ -28,6 +28,7 @@ _PUBLIC_TARGETS: Final = """
     pytest python python3 rg rm sed sleep tail uv wc yarn
     agent_listing_delta deferred_tools_delta diagnostics environment_context hook_additional_context
     hook_success instructions queued_command skill_listing task_reminder todo_reminder
+    agents.md bat file get-content hook memory nested_memory skills_instructions task-notification
 """
 _PUBLIC_SUBAGENTS: Final = "explore explorer general general-purpose plan review scorer subagent worker"
 _PUBLIC: Final = {
@@ -140,6 +141,8 @@ class Redaction:
             fingerprint=self._key.number(block.fingerprint),
             tool=self._name("tool", block.tool),
             target=self._name("skill" if block.tool.lower() == "skill" else "target", block.target),
+            via=self._name("target", block.via),
+            other_files=tuple(self._name("target", path) for path in block.other_files),
             tool_call_id=self._name("id", block.tool_call_id),
             image=block.image and replace(block.image, detail=self._term(block.image.detail)),
         )

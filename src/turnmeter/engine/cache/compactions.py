@@ -59,8 +59,8 @@ def compactions_of(thread: Thread, scope: Scope) -> Iterator[Measured]:
     first_seen: dict[str | int, int] = {}
     for block in sorted(thread.blocks, key=lambda block: block.enters):
         entering[block.enters].append(block)
-        if block.kind is Kind.TOOL_CALL:
-            first_seen.setdefault(_subject_of(block), block.enters)
+        for subject in _subjects_of(block) if block.kind is Kind.TOOL_CALL else ():
+            first_seen.setdefault(subject, block.enters)
     for event in thread.compactions:
         step = bisect_left(steps, event.before_call)
         if step == len(steps) or not scope.selection.bills(call := thread.calls[steps[step]]):
@@ -82,8 +82,11 @@ def compactions_of(thread: Thread, scope: Scope) -> Iterator[Measured]:
         )
 
 
-def _subject_of(asked: Block) -> str | int:
-    return asked.target if asked.traits & (Trait.READS | Trait.EDITS) else asked.fingerprint
+def _subjects_of(asked: Block) -> tuple[str | int, ...]:
+    """What a tool call looks at or changes: files where they are known, or else just what it was given."""
+    if asked.traits & (Trait.READS | Trait.EDITS) and asked.target:
+        return asked.target, *asked.other_files
+    return asked.other_files or (asked.fingerprint,)
 
 
 def _rereads(entering: dict[int, list[Block]], first_seen: dict[str | int, int], at: int) -> list[Block]:
@@ -91,8 +94,9 @@ def _rereads(entering: dict[int, list[Block]], first_seen: dict[str | int, int],
     repeated, rereads = set(), []
     for later in range(1, 2 * REREAD_CALLS):  # a result may come some calls after it was asked for
         for block in entering.get(at + later, ()):
-            if block.kind is Kind.TOOL_CALL:
-                if later <= REREAD_CALLS and first_seen[_subject_of(block)] <= at and is_reading(block):
+            if block.kind is Kind.TOOL_CALL and later <= REREAD_CALLS:
+                was_seen = any(first_seen[subject] <= at for subject in _subjects_of(block))
+                if was_seen and (is_reading(block) or block.other_files):
                     repeated.add(block.tool_call_id)
             elif block.kind is Kind.TOOL_RESULT and block.tool_call_id in repeated:
                 rereads.append(block)

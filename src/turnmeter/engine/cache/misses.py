@@ -190,9 +190,9 @@ class _Detective:
         if old.effort != new.effort and old.effort and new.effort:
             return "setting", f"effort {old.effort} to {new.effort}"
         for block in added if fell_to_prefix and not restarted else ():
-            if block.kind is Kind.INSTRUCTIONS and server_of(block.tool):
+            if block.kind is Kind.INSTRUCTIONS and server_of(block.tool) and not block.via:
                 return "server_notes", f"right after {describe(block)}"
-            if block.kind is Kind.TOOL_DEFINITION or block.target in _TOOL_NOTICES:
+            if block.kind is Kind.TOOL_DEFINITION or (block.via or block.target) in _TOOL_NOTICES:
                 return "tools", f"right after {describe(block)}"
         if restarted:
             if 0 < call.cache_read <= self.links[0].call.cache_read and link.rules.promises_hits:
@@ -200,7 +200,7 @@ class _Detective:
                     "resumed_system",
                     "the client was started again, and only what all sessions share was read",
                 )
-            changed = next((block for block in added if block.target == "instructions"), None)
+            changed = next((block for block in added if "instructions" in (block.via, block.target)), None)
             return (
                 ("instructions", describe(changed))
                 if changed

@@ -30,7 +30,8 @@ from turnmeter.ingest.documents import (
 from turnmeter.ingest.editable import EditableThread
 from turnmeter.ingest.log import Log
 from turnmeter.model.thread import Call, Count, Depth, Flag, Kind, Setup, Thread, Trait
-from turnmeter.providers.targets import describe_call, program_of
+from turnmeter.providers.shell import Action, describe_command
+from turnmeter.providers.tool_calls import action_of, name_call
 
 _START: Final = re.compile(rb'\s*\[\s*\{(?=.*?"ts":\s*\d).*?"type":\s*"(?:say|ask)"', re.DOTALL)
 # Entries with usage, and the purpose of those that add up several requests.
@@ -218,8 +219,7 @@ class _Task(EditableThread):
                 self._read_environment(part.text)
             elif heading := _RESULT.match(part.text) or heading:
                 tool = heading[1]
-                target, traits = _describe(tool, heading[2] or "")
-                self.add(Kind.TOOL_RESULT, part.text, traits, tool, target)
+                name_call(self.add(Kind.TOOL_RESULT, part.text), tool, _describe(tool, heading[2] or ""))
             else:
                 self.add_prompt(part.text)
 
@@ -231,8 +231,8 @@ class _Task(EditableThread):
             self._setup = setup_of(model[1])
 
 
-def _describe(tool: str, subject: str) -> tuple[str, int]:
+def _describe(tool: str, subject: str) -> Action:
     """Only a file tool's subject is a path. Others quote a command, a pattern or a question."""
     if tool in ("read_file", "write_to_file", "replace_in_file", "apply_diff", "insert_content"):
-        return describe_call("read" if tool == "read_file" else "edit", json.encode({"path": subject}))
-    return program_of(subject) if tool == "execute_command" else "", 0
+        return action_of("read" if tool == "read_file" else "edit", json.encode({"path": subject}))
+    return describe_command(subject) if tool == "execute_command" else Action()

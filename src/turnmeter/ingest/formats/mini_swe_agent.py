@@ -12,9 +12,10 @@ from turnmeter.ingest.builder import ThreadBuilder
 from turnmeter.ingest.calls import Dollars, identify, money, plausible, setup_of
 from turnmeter.ingest.documents import Fields, companion, parse, parse_records
 from turnmeter.ingest.log import Log
-from turnmeter.model.thread import Attempt, Call, Depth, Flag, Kind, Thread, Trait
+from turnmeter.model.thread import Attempt, Block, Call, Depth, Flag, Kind, Thread, Trait
 from turnmeter.providers import openai_usage
-from turnmeter.providers.targets import program_of
+from turnmeter.providers.shell import describe_command
+from turnmeter.providers.tool_calls import name_call, name_result
 from turnmeter.providers.wire import MALFORMED
 
 _MARKS: Final = re.compile(rb'"(?:mini_version"|trajectory_format":\s*"mini-swe-agent)')
@@ -143,7 +144,7 @@ class _Run(ThreadBuilder):
     def __init__(self, info: _Info, content_id: str, trial: str) -> None:
         super().__init__(Thread("", "mini-swe-agent", "", Depth.LOG))
         self._info, self._content_id, self._trial = info, content_id, trial
-        self._program: str | None = None  # of the command that the last answer gave as text
+        self._asked: Block | None = None  # the command in the last answer's text
 
     def read(self, message: _Message) -> None:
         extra = message.extra or _Extra()
@@ -190,16 +191,15 @@ class _Run(ThreadBuilder):
             self.add_tool_result(tool_call_id, text, _failed(text))
         elif item.role == "assistant":
             command = _COMMAND.search(text)
-            self._program = program_of(text[command.end() :]) if command else None
+            self._asked = None
             self.add(Kind.TEXT, text[: command.start()] if command else text, Trait.GENERATED)
             if command:
-                self.add(
-                    Kind.TOOL_CALL, text[command.start() :], Trait.GENERATED, "bash", self._program or ""
-                )
+                self._asked = self.add(Kind.TOOL_CALL, text[command.start() :], Trait.GENERATED)
+                name_call(self._asked, "bash", describe_command(text[command.end() :].partition("```")[0]))
         elif item.role == "system":
             self.add(Kind.SYSTEM, text)
-        elif self._program is not None:
-            self.add(Kind.TOOL_RESULT, text, Trait.ERROR if _failed(text) else 0, "bash", self._program)
+        elif self._asked:
+            name_result(self.add(Kind.TOOL_RESULT, text, Trait.ERROR if _failed(text) else 0), self._asked)
         elif self.calls:
             self.add(Kind.REMINDER, text)
         else:

@@ -14,7 +14,8 @@ from turnmeter.ingest.editable import EditableThread
 from turnmeter.ingest.log import Log
 from turnmeter.model.thread import Block, Call, Count, Depth, Flag, Kind, Setup, Thread, Trait
 from turnmeter.providers.blocks import content_block
-from turnmeter.providers.targets import program_of
+from turnmeter.providers.shell import describe_command
+from turnmeter.providers.tool_calls import name_call
 
 # Agents derived from pi put a title line before the header.
 _HEADER: Final = re.compile(rb'\s*(?:\{.*\n)?\{(?=.*"type": ?"session"[,}]).*"cwd": ?"')
@@ -187,7 +188,7 @@ class _Session(EditableThread):
         if message.role != "bashExecution":
             self._add_content(message.content, message.role, message.tool_call_id, message.is_error)
         elif not message.exclude_from_context:
-            self.add(Kind.TOOL_RESULT, message.output, tool="bash", target=program_of(message.command))
+            name_call(self.add(Kind.TOOL_RESULT, message.output), "bash", describe_command(message.command))
 
     def _add_step(self, entry: _Entry, message: _Message) -> Call:
         self._setup = setup_of(message.response_model or message.model, message.provider, effort=self._effort)

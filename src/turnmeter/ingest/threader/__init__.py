@@ -12,6 +12,7 @@ from turnmeter.ingest.threader.history import History
 from turnmeter.ingest.threader.lineage import SPOKEN, Lineage, Link, answer_key
 from turnmeter.model.thread import Block, Compaction, Depth, Flag, Kind, Marker, Thread, Trait
 from turnmeter.providers.exchange import Exchange
+from turnmeter.providers.tool_calls import name_result
 
 
 def threads_of(exchanges: Iterable[Exchange], agent: str = "api") -> Iterator[Thread]:
@@ -161,9 +162,7 @@ class _Builder:
         # Where calls have no ids, those of one tool are answered in order.
         if result.kind is Kind.TOOL_RESULT and (waiting := self._unanswered[result.tool_call_id]):
             self._tool_calls[result.tool_call_id] = waiting.popleft()
-        use = self._tool_calls[result.tool_call_id]
-        result.tool, result.target = use.tool, use.target
-        result.traits |= use.traits & Trait.OF_TOOL
+        name_result(result, self._tool_calls[result.tool_call_id])
 
 
 def _was_read(exchange: Exchange) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from itertools import accumulate
 from typing import TypeAlias
 
-from turnmeter.model.thread import PREAMBLE, Block, Call, Kind, Marker, Request
+from turnmeter.model.thread import PREAMBLE, Block, Call, Kind, Marker, Request, Trait
 from turnmeter.rules.caching.table import CacheRules
 from turnmeter.rules.tokens import apportion, tokenizer_of
 
@@ -57,7 +57,7 @@ def positions_of(rules: CacheRules, blocks: Iterable[Block]) -> list[int]:
             and block.kind in (Kind.TOOL_CALL, Kind.TOOL_RESULT)
         )
         inside_result = block.kind is Kind.IMAGE and bool(block.tool_call_id)
-        positions.append(positions[-1] + (not (joins or inside_result)))
+        positions.append(positions[-1] + (not (joins or inside_result or block.traits & Trait.CONTINUES)))
         last_kind = Kind.TOOL_RESULT if inside_result else block.kind
     return positions
 

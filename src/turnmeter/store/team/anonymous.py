@@ -92,7 +92,13 @@ class _Pseudonyms(Redaction):
     def _block(self, block: Block) -> Block:
         if not (block.tool or block.target):
             return block
-        return replace(block, tool=self._name("tool", block.tool), target=self._name("target", block.target))
+        return replace(
+            block,
+            tool=self._name("tool", block.tool),
+            target=self._name("target", block.target),
+            via=self._name("target", block.via),
+            other_files=tuple(self._name("target", path) for path in block.other_files),
+        )
 
 
 # One for each process. Its caches refer back to it, and workers never collect such cycles.

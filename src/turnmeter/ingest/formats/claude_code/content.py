@@ -1,13 +1,14 @@
-"""What Claude Code's lines put into the context."""
+"""What Claude Code's messages put into the context."""
 
+import re
 from typing import Final
 
-from msgspec import DecodeError, Raw
+from msgspec import Raw, json
 
 from turnmeter.ingest.builder import ThreadBuilder
-from turnmeter.ingest.formats.claude_code.lines import PARTS, TOOL, Attachment, Line, Part, Shape, Tool
-from turnmeter.model.thread import Block, Kind, Trait
-from turnmeter.providers.blocks import content_block, list_in
+from turnmeter.ingest.formats.claude_code.lines import PARTS, Line, Part
+from turnmeter.model.thread import Kind, Trait
+from turnmeter.providers.blocks import list_in
 
 # Text in a user message that the client wrote, not the person.
 _INJECTED: Final = (
@@ -20,24 +21,19 @@ _INJECTED: Final = (
 )
 _INJECTED_TEXT: Final = tuple(opening[1:].decode() for opening in _INJECTED)
 
-# Attachments that reach the model, with the field that holds their text where `rendered` is absent.
-_ATTACHMENTS: Final = {
-    "skill_listing": (Kind.INSTRUCTIONS, "content"),
-    "invoked_skills": (Kind.INSTRUCTIONS, "skills"),
-    "agent_listing_delta": (Kind.INSTRUCTIONS, "added_lines"),
-    "deferred_tools_delta": (Kind.INSTRUCTIONS, "added_lines"),
-    "nested_memory": (Kind.INSTRUCTIONS, "content"),
-    "instructions": (Kind.INSTRUCTIONS, "files"),
-    "file": (Kind.DOCUMENT, "content"),
-    "queued_command": (Kind.PROMPT, "prompt"),
-    "edited_text_file": (Kind.REMINDER, "snippet"),
-    "diagnostics": (Kind.REMINDER, "files"),
-    "hook_additional_context": (Kind.REMINDER, "content"),
-    "hook_success": (Kind.REMINDER, "content"),
-    "task_reminder": (Kind.REMINDER, "content"),
-    "todo_reminder": (Kind.REMINDER, "content"),
+_TASK_REPORT: Final = re.compile(
+    rb'"<task-notification>(?:\\n)?<task-id>([\w-]{1,60})</task-id>(?:(?:\\n)?<tool-use-id>([\w-]{1,100}))?'
+)
+_TASK_SUMMARY: Final = re.compile(rb"<summary>(?:Background |Dynamic )?(\w{1,20})")
+_TOOL_BY_SUMMARY: Final = {
+    b"agent": "Agent",
+    b"command": "Bash",
+    b"workflow": "Workflow",
+    b"monitor": "Monitor",
 }
-_EMPTY_STRING_BYTES: Final = 2
+_LAUNCHING_TOOLS: Final = frozenset(("Agent", "Task", "Workflow", "Monitor"))
+_TASK_STARTED: Final = re.compile(rb"(?:agentId: |Task ID: |\(task )([\w-]{1,60})")
+_COMMAND_STARTED: Final = re.compile(rb'"Command running in background with ID: ([\w-]{1,60})')
 
 
 def add_answer(builder: ThreadBuilder, parts: list[Part]) -> None:
@@ -72,13 +68,33 @@ def _add_text(builder: ThreadBuilder, line: Line, text: Raw | str, injected: boo
         asked = builder.tool_call(line.source_tool_use_id)
         builder.add(Kind.INSTRUCTIONS, text, tool=asked.tool, target=asked.target)
     elif injected or line.is_meta:
-        builder.add(Kind.REMINDER, text)
+        if not add_task_report(builder, json.encode(text), text):
+            builder.add(Kind.REMINDER, text)
     else:
         builder.add_prompt(text)
 
 
+def add_task_report(builder: ThreadBuilder, logged: Raw | bytes, sent: object) -> bool:
+    """Files a background task's report under the call that started the task. False for any other text."""
+    found = _TASK_REPORT.match(logged)
+    if not found:
+        return False
+    sender = builder.tool_call(found[1].decode())
+    if not sender.tool and found[2]:
+        sender = builder.tool_call(found[2].decode())
+    summary = _TASK_SUMMARY.search(logged)
+    tool = sender.tool or _TOOL_BY_SUMMARY.get(summary[1].lower() if summary else b"", "")
+    builder.add(Kind.TOOL_RESULT, sent, tool=tool, target=sender.target).via = "task-notification"
+    return True
+
+
 def _add_result(builder: ThreadBuilder, result: Part) -> None:
-    failed, parts = bool(result.is_error), list_in(result.content, PARTS)
+    asked = builder.tool_call(result.tool_use_id)
+    find_task = _TASK_STARTED.search if asked.tool in _LAUNCHING_TOOLS else _COMMAND_STARTED.match
+    if started := find_task(result.content):  # a report names its task, but not always the call
+        builder.answer_under(started[1].decode(), asked)
+    failed = bool(result.is_error)
+    parts = list_in(result.content, PARTS)
     if parts is None:
         builder.add_tool_result(result.tool_use_id, result.content, failed)
     for part in parts or ():
@@ -95,32 +111,3 @@ def _add_media(builder: ThreadBuilder, part: Part, tool_call_id: str) -> None:
         builder.add_image(part.source.data or part.source.url, tool_call_id=tool_call_id)
     elif part.type == "document":
         builder.add_unseen(Kind.DOCUMENT)
-
-
-def add_attachment(builder: ThreadBuilder, attachment: Attachment, rendered: Raw) -> None:
-    if attachment.added_blocks:
-        for server, notes in zip(attachment.added_names, attachment.added_blocks, strict=False):
-            builder.add(Kind.INSTRUCTIONS, notes, tool=f"mcp__{server}")
-        return
-    kind, field = _ATTACHMENTS.get(attachment.type, (Kind.REMINDER, ""))
-    text = rendered or (getattr(attachment, field) if field else b"")
-    if len(text) > _EMPTY_STRING_BYTES or attachment.type in ("task_reminder", "todo_reminder"):
-        builder.add(kind, text, target=attachment.filename or attachment.path or attachment.type)
-
-
-def prefix_of(shape: Shape) -> list[Block]:
-    """The tools and system prompt of a logged request."""
-    blocks = [
-        content_block(Kind.TOOL_DEFINITION, 0, definition, tool=tool.name)
-        for definition in shape.tools
-        if not (tool := _tool_of(definition)).defer_loading
-    ]
-    system = [shape.system] if isinstance(shape.system, str) else [part.text for part in shape.system]
-    return blocks + [content_block(Kind.SYSTEM, 0, text) for text in system if text]
-
-
-def _tool_of(definition: Raw) -> Tool:
-    try:
-        return TOOL.decode(definition)
-    except (DecodeError, UnicodeError):  # it was sent all the same
-        return Tool()

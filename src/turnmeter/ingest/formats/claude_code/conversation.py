@@ -8,7 +8,9 @@ from msgspec import DecodeError, Raw
 from turnmeter.ingest.builder import ThreadBuilder
 from turnmeter.ingest.calls import claude_session_key
 from turnmeter.ingest.formats.claude_code import content
+from turnmeter.ingest.formats.claude_code.attachments import add_attachment
 from turnmeter.ingest.formats.claude_code.lines import LAUNCH, Attachment, Line, Message, ModelCall
+from turnmeter.ingest.formats.claude_code.prefix import prefix_of, snapshot_prefix
 from turnmeter.ingest.formats.claude_code.replies import Replies
 from turnmeter.model.thread import TRIM, Block, Call, Flag, Kind, Meter, Thread, Trait
 from turnmeter.providers.anthropic_usage import calls_of
@@ -47,7 +49,7 @@ class Conversation:
         elif kind == "system":
             self._read_event(line)
         elif line.shape:
-            self._shapes[line.shape_hash] = content.prefix_of(line.shape)
+            self._shapes[line.shape_hash] = prefix_of(line.shape)
         elif kind == "api-request":
             self._read_request(line)
         elif kind == "cost-state":  # written when the client exits
@@ -68,6 +70,7 @@ class Conversation:
         if usage:
             self._replies.read(line, message, usage)
         if is_new and type(message.content) is list:
+            self.builder.folder = line.cwd or ""
             content.add_answer(self.builder, message.content)
 
     def _read_kept_reply(self, message: Message, compacted_at: int) -> None:
@@ -119,8 +122,11 @@ class Conversation:
             calls[-1].request_id = attachment.came.request_id or ""
             purpose = _first_word(attachment.source).replace("compact", "compaction") or "side call"
             self._add_side_call(line, purpose, calls[-1].request_id, calls)
+        elif attachment.type == "prompt_snapshot":
+            if attachment.tools and not self._shapes:
+                self.builder.set_prefix(snapshot_prefix(attachment))
         else:
-            content.add_attachment(self.builder, attachment, line.rendered)
+            add_attachment(self.builder, attachment, line.rendered)
 
     def _read_event(self, line: Line) -> None:
         if line.subtype == "compact_boundary":

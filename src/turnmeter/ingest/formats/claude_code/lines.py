@@ -73,6 +73,8 @@ class Attachment(CamelFields):
     source: Raw = ABSENT
     sent: ModelCall | bool | None = None
     came: ModelCall | None = None
+    system_prompt: list[str] | str = ""
+    tools: list[Raw] = []
 
 
 class CompactMetadata(CamelFields):
@@ -81,14 +83,19 @@ class CompactMetadata(CamelFields):
     duration_ms: float | None = None
 
 
+class SystemText(Fields):
+    text: str = ""
+
+
 class Shape(Fields):
-    system: list[Part] | str = ""
+    system: list[SystemText] | str = ""
     tools: list[Raw] = []
 
 
 class Tool(Fields):
     name: str = ""
     defer_loading: bool | None = None
+    schema: Raw = ABSENT
 
 
 class Launch(CamelFields):

@@ -69,6 +69,15 @@ class Activity(Fields, frozen=True):
     agent_thread_id: str | None = None
 
 
+class TruncationPolicy(Fields, frozen=True):
+    mode: str = "tokens"
+    limit: Count = 0
+
+
+class ItemKinds(Fields, frozen=True):
+    content_item_kinds: list[str] | None = None  # one for each part of a message
+
+
 class Payload(Fields, frozen=True):
     """Every kind of payload in one, since new kinds keep arriving and must be passed over."""
 
@@ -91,6 +100,7 @@ class Payload(Fields, frozen=True):
     model: str | None = None
     effort: str | None = None
     service_tier: str | None = None
+    truncation_policy: TruncationPolicy | None = None
     thread_settings: Settings | None = None
     info: Info | None = None
     rate_limits: RateLimits | None = None
@@ -111,6 +121,8 @@ class Payload(Fields, frozen=True):
     action: Any = None
     output: Raw = ABSENT
     tools: list[dict[str, Any]] | None = None
+    author: str | None = None
+    internal_chat_message_metadata_passthrough: ItemKinds | None = None
     # compacted
     message: Raw = ABSENT
     replacement_history: "list[Payload] | None" = None
@@ -118,10 +130,15 @@ class Payload(Fields, frozen=True):
     latest_token_usage_record: "Payload | None" = None
 
 
+class Metadata(Fields, frozen=True):
+    fallback_token_limit_override: Count | None = None
+
+
 class Line(Fields, frozen=True):
     timestamp: Moment | None = None
     type: str = ""
     payload: Payload | None = None
+    metadata: Metadata | None = None
 
 
 LINES: Final = json.Decoder(Line)

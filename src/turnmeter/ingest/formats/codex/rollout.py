@@ -28,6 +28,7 @@ class Rollout:
         self._builder = ThreadBuilder(self._thread)
         self._counts = Counts(self._builder)
         self._configured_tier = ""
+        self._result_limit = 0  # the tokens of a tool result that are sent; 0 if the log does not say
         self._system: list[Block] = []
         self._has_header = False
         self._header_is_old = False  # it was written later than it says, as a replayed one is
@@ -38,6 +39,8 @@ class Rollout:
                 time = line.timestamp.timestamp() if line.timestamp else None
                 self._thread.started = self._thread.started or time
                 if line.type == "response_item":
+                    if line.metadata and line.metadata.fallback_token_limit_override:
+                        self._result_limit = line.metadata.fallback_token_limit_override
                     self._read_item(line.payload, time)
                 elif line.payload.type == "token_count":
                     self._counts.read_event(line.payload.info, line.payload.rate_limits, time)
@@ -67,6 +70,8 @@ class Rollout:
         elif kind == "turn_context":
             self._thread.project = self._thread.project or payload.cwd or ""
             self._change_setup(payload.service_tier, model=payload.model, effort=payload.effort)
+            self._builder.folder = payload.cwd or self._builder.folder
+            self._result_limit = content.result_limit(payload.truncation_policy) or self._result_limit
         elif applied := payload.thread_settings:
             self._change_setup(
                 applied.service_tier or "default",
@@ -98,7 +103,7 @@ class Rollout:
         self._has_header = True
         self._header_is_old = _seconds_since(meta.timestamp, time) > REPLAY_SECONDS
         self._read_family(meta)
-        self._thread.project = meta.cwd or ""
+        self._thread.project = self._builder.folder = meta.cwd or ""
         platform = _platform_of(meta.model_provider)
         self._change_setup(version=meta.cli_version, branch=meta.git and meta.git.branch, platform=platform)
         if instructions := meta.base_instructions:
@@ -141,7 +146,8 @@ class Rollout:
         if item.type == "additional_tools":
             self._set_tools(item.tools or [])
         else:
-            content.add_item(self._builder, item, self._system[0].fingerprint if self._system else -1)
+            system_prompt = self._system[0].fingerprint if self._system else -1
+            content.add_item(self._builder, item, system_prompt, self._result_limit)
 
     def _read_compaction(self, compacted: Payload, time: float | None) -> None:
         builder, record = self._builder, compacted.latest_token_usage_record

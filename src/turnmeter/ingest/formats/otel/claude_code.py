@@ -13,7 +13,8 @@ from turnmeter.ingest.formats.otel.otlp import Signal
 from turnmeter.model.cost import DOLLAR
 from turnmeter.model.thread import Call, Count, Depth, Flag, Kind, Setup, Thread, Trait
 from turnmeter.providers.blocks import call_key
-from turnmeter.providers.targets import describe_call
+from turnmeter.providers.shell import Action
+from turnmeter.providers.tool_calls import action_of, name_call
 
 _NAMES: Final = {
     f"claude_code.{name}": name
@@ -62,7 +63,7 @@ class _Event(Struct, gc=False):
     kind: str = ""
     time: float = 0
     version: str = ""
-    target: tuple[str, int] = ("", 0)
+    action: Action | None = None
 
     @property
     def agent(self) -> str:
@@ -90,7 +91,8 @@ class ClaudeCodeEvents:
         event.kind, event.time = name, event.stamp.timestamp() if event.stamp else signal.end
         event.version = str(signal.resource.get("service.version", ""))
         event.session = event.session or str(signal.resource.get("session.id", "unknown"))
-        event.target, event.tool_input = describe_call(event.tool_name, event.tool_input or "{}"), ""
+        event.action = action_of(event.tool_name, event.tool_input or "{}")
+        event.tool_input = ""
         counts = f"{event.input_tokens}:{event.cache_read_tokens}:{event.output_tokens}"
         identity = f"{event.session}:{name}:{event.time}:{event.sequence}:{event.tool_name}:{counts}"
         if name == "api_request" and event.request_id:
@@ -182,15 +184,13 @@ def _add_content(builder: ThreadBuilder, event: _Event) -> None:
     elif event.kind == "assistant_response" and not event.purpose:
         builder.history.append(sized_block(Kind.TEXT, now, event.response_length, Trait.GENERATED))
     elif event.kind == "tool_result":
-        target, traits = event.target
         for kind, size, own in (
             (Kind.TOOL_CALL, event.tool_input_size_bytes, Trait.GENERATED),
             (Kind.TOOL_RESULT, event.tool_result_size_bytes, 0 if event.success else Trait.ERROR),
         ):
             if size or kind is Kind.TOOL_RESULT:
-                block = sized_block(kind, now, size, traits | own, event.tool_name, event.tool_use_id)
-                block.target = target
-                builder.history.append(block)
+                block = sized_block(kind, now, size, own, event.tool_name, event.tool_use_id)
+                builder.history.append(name_call(block, event.tool_name, event.action or Action()))
     elif event.kind == "compaction" and event.success:
         builder.compact(event.trigger, event.pre_tokens, event.duration_ms / 1000)
         builder.add_unseen(Kind.SUMMARY)

@@ -12,7 +12,7 @@ from turnmeter.ingest.formats.otel.events import Amount, sized_block
 from turnmeter.ingest.formats.otel.otlp import Signal
 from turnmeter.model.thread import Block, Call, Count, Depth, Flag, Kind, Setup, Thread, Trait
 from turnmeter.providers.blocks import call_key, content_block
-from turnmeter.providers.targets import describe_call
+from turnmeter.providers.tool_calls import action_of, name_call, name_result
 
 _NAMES: Final = frozenset({"codex.api_request", "codex.user_prompt", "codex.tool_result"})
 _INNER_CALL: Final = (
@@ -100,14 +100,11 @@ class CodexEvents:
 
 
 def _tool_blocks(event: _Event) -> list[Block]:
-    target, traits = describe_call(event.tool_name, event.arguments)
-    names = event.tool_name, target, event.call_id
-    return [
-        content_block(Kind.TOOL_CALL, 0, event.arguments, traits | Trait.GENERATED, *names),
-        content_block(
-            Kind.TOOL_RESULT, 0, event.output, traits | (0 if event.success else Trait.ERROR), *names
-        ),
-    ]
+    call = content_block(Kind.TOOL_CALL, 0, event.arguments, Trait.GENERATED, tool_call_id=event.call_id)
+    name_call(call, event.tool_name, action_of(event.tool_name, event.arguments))
+    traits = 0 if event.success else Trait.ERROR
+    result = content_block(Kind.TOOL_RESULT, 0, event.output, traits, tool_call_id=event.call_id)
+    return [call, name_result(result, call)]
 
 
 def _call(event: _Event, time: float | None, identity: str) -> Call:

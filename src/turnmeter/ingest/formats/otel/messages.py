@@ -10,6 +10,7 @@ from turnmeter.ingest.formats.otel.otlp import Attributes
 from turnmeter.model.thread import PREAMBLE, Block, Kind, Trait
 from turnmeter.providers import openai_chat, prompt
 from turnmeter.providers.prompt import Piece
+from turnmeter.providers.tool_calls import name_result
 from turnmeter.providers.wire import MALFORMED, Json
 
 _NUMBERED: Final = re.compile(
@@ -35,7 +36,7 @@ def prompt_blocks(given: Attributes) -> list[Block]:
     calls = {block.tool_call_id: block for block in blocks if block.kind is Kind.TOOL_CALL}
     for block in blocks:
         if block.kind is Kind.TOOL_RESULT and (asked := calls.get(block.tool_call_id)):
-            _answers(block, asked)
+            name_result(block, asked)
     return blocks if any(block.kind not in PREAMBLE for block in blocks) else []
 
 
@@ -50,14 +51,9 @@ def tool_blocks(given: Attributes) -> list[Block]:
     answer = prompt.text(Kind.TOOL_RESULT, result, call_id).block if result else Block(Kind.TOOL_RESULT, 0)
     if not asked or not answer:
         return []
-    _answers(answer, asked)
+    name_result(answer, asked)
     asked.traits |= Trait.GENERATED
     return [asked, answer]
-
-
-def _answers(result: Block, asked: Block) -> None:
-    result.tool, result.target = asked.tool, asked.target
-    result.traits |= asked.traits & Trait.OF_TOOL
 
 
 def _decoded(value: Any) -> list[Any]:
