@@ -1,5 +1,7 @@
 """Rows as a table that fits the terminal, or as CSV."""
 
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import IO, Any, Final, NamedTuple, TypeAlias
 
@@ -9,6 +11,7 @@ from turnmeter.render.terminal.text import BLANK, minute, safe, screen_width, sh
 Row: TypeAlias = Mapping[str, Any]
 
 _NARROWEST_NAME: Final = 24
+_WORD: Final = re.compile(r"[^\W_]+")
 _FORMULA_STARTS: Final = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -41,6 +44,9 @@ def table(columns: Sequence[Column], rows: Sequence[Row], total: Row | None = No
         cells[columns[0]][-1] = "total"
     widths = _fit({column: max(map(width_of, texts)) for column, texts in cells.items()})
     gap = "  " if sum(widths.values()) + 2 * (len(widths) - 1) <= screen_width() else " "
+    for column, width in widths.items():
+        if not column.show:
+            cells[column] = _shortened(cells[column], width)
     lines = []
     for index in range(len(every) + 1):
         texts = [_pad(column, cells[column][index], width, index > 0) for column, width in widths.items()]
@@ -74,6 +80,49 @@ def _fit(widths: dict[Column, int]) -> dict[Column, int]:
         del widths[spare]
     longest = next((length for length in range(room, 4, -1) if needed(length) <= room), 4)
     return {column: width if column.show else min(width, longest) for column, width in widths.items()}
+
+
+def _shortened(names: list[str], width: int) -> list[str]:
+    """Each name within the width. Names that differ stay different."""
+    short = {name: shorten(name, width) for name in names}
+    alike: dict[str, list[str]] = defaultdict(list)
+    for name, cut in short.items():
+        alike[cut].append(name)
+    for group in alike.values():
+        if len(group) > 1:
+            short |= _telling_parts(group, width)
+    # Even those parts can be equal, and then only a number tells them apart.
+    uses = Counter(short.values())
+    clashing = [name for name, cut in short.items() if uses[cut] > 1 and cut != name]
+    for number, name in enumerate(clashing, 1):
+        mark = f"~{number}"
+        short[name] = shorten(short[name], max(width - len(mark), 1)) + mark
+    return [short[name] for name in names]
+
+
+def _telling_parts(names: list[str], width: int) -> dict[str, str]:
+    """Cuts each name to the part in which it differs from the name that is most like it."""
+    ordered = sorted(names)
+    parts = {}
+    for place, name in enumerate(ordered):
+        neighbours = ordered[max(place - 1, 0) : place] + ordered[place + 1 : place + 2]
+        differs_at = max(_shared_length(name, other) for other in neighbours)
+        starts = [word.start() for word in _WORD.finditer(name, 0, differs_at + 1)]
+        # As much of the whole end as fits, or else the end from the word that differs.
+        start = next((at for at in starts if width_of(name[at:]) < width), max(starts, default=0))
+        if width_of(name[start : differs_at + 1]) > width - 2:
+            start = differs_at
+        indent = " " * min(len(name) - len(name.lstrip(" ")), width // 4)
+        part = f"{indent}…{name[start : start + width]}" if start else name[: width + 1]
+        while width_of(part) > width:
+            part = f"{part[:-2]}…"
+        parts[name] = part if width_of(name) > width else name
+    return parts
+
+
+def _shared_length(one: str, other: str) -> int:
+    unequal = (place for place, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(unequal, min(len(one), len(other)))
 
 
 def _pad(column: Column, text: str, width: int, is_body: bool) -> str:
