@@ -164,5 +164,12 @@ def _client(*circumstances: object) -> Any:
     from botocore.config import Config
     from botocore.session import Session
 
-    config = Config(connect_timeout=10, max_pool_connections=_CONNECTIONS, retries={"mode": "standard"})
+    config = Config(
+        connect_timeout=10,
+        max_pool_connections=_CONNECTIONS,
+        retries={"mode": "standard"},
+        # By default botocore adds CRC32 headers, which some S3 vendors reject.
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+    )
     return Session().create_client("s3", config=config)
