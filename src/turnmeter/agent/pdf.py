@@ -7,6 +7,7 @@ from typing import Any, Final, Literal, NamedTuple
 
 from turnmeter.agent.frames import Api, Frame, Framer, api_of, size_of, text_block
 from turnmeter.errors import TurnmeterError
+from turnmeter.extras import install_command
 from turnmeter.rules.images import Size
 
 _FIGURE_SHARE: Final = 0.03  # of a page; a logo is smaller
@@ -44,7 +45,7 @@ def pdf_pages(
     try:
         import pypdfium2
     except ImportError:
-        raise TurnmeterError('reading a PDF needs an extra: pip install "turnmeter[pdf]"') from None
+        raise TurnmeterError(f"reading a PDF needs pypdfium2: {install_command('pdf')}") from None
     if images not in ("needed", "always", "never"):
         raise TurnmeterError(f"images is 'needed', 'always' or 'never', not '{images}'")
     framer, box, found = Framer(model, detail), size_of(size), []

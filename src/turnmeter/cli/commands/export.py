@@ -11,6 +11,7 @@ from turnmeter.cli.options.common import input_options
 from turnmeter.cli.options.sharing import FILE, anonymize_option, anonymized, created, spare_inputs
 from turnmeter.cli.output import notice
 from turnmeter.errors import TurnmeterError
+from turnmeter.extras import install_command
 from turnmeter.query.disk_rows import DiskRows
 from turnmeter.query.selection import Scope
 from turnmeter.render.terminal.table import write_csv
@@ -38,7 +39,7 @@ def _write_parquet(rows: DiskRows, file: IO[bytes]) -> None:
         import pyarrow as pa
         from pyarrow import parquet
     except ImportError:
-        raise TurnmeterError("Parquet needs pyarrow: pip install 'turnmeter[team]'") from None
+        raise TurnmeterError(f"Parquet needs pyarrow: {install_command('team')}") from None
     types = {str: pa.string(), int: pa.int64(), float: pa.float64(), datetime: pa.timestamp("ms", "UTC")}
     schema = pa.schema({name: types[COLUMNS.get(name, str)] for name in rows.names})
     with parquet.ParquetWriter(file, schema) as writer:

@@ -4,6 +4,7 @@ from importlib.util import find_spec
 from typing import Final
 
 from turnmeter.errors import TurnmeterError
+from turnmeter.extras import install_command
 
 SUFFIX: Final = ".turnmeter.parquet"
 
@@ -12,4 +13,4 @@ _EXTRAS: Final = {"team": ("numpy", "pyarrow"), "spark": ("numpy", "pyarrow", "p
 
 def require(extra: str) -> None:
     if missing := [name for name in _EXTRAS[extra] if not find_spec(name)]:
-        raise TurnmeterError(f'this needs {" and ".join(missing)}: pip install "turnmeter[{extra}]"')
+        raise TurnmeterError(f"this needs {' and '.join(missing)}: {install_command(extra)}")
