@@ -134,3 +134,149 @@ def test_naming_a_rows_source_changes_no_rate(turnmeter, home):
 def test_the_stamp_changes_with_the_settings_and_with_nothing_else():
     discounted = Settings(discounts=(Discount(percent=5),))
     assert Prices().stamp == Prices().stamp != Prices(discounted).stamp
+
+
+@pytest.mark.parametrize(
+    ("model", "setup", "expected"),
+    [
+        ("gemini-3.1-pro-preview-customtools", {}, 0.2),
+        ("claude-opus-5-5-fast", {}, 0.8),
+        ("claude-opus-5-5-fast", {"speed": "fast"}, 0.8),
+        ("anthropic/claude-opus-5-fast", {"platform": "openrouter", "speed": "fast"}, 1),
+        ("anthropic/claude-opus-5.5", {"platform": "openrouter", "speed": "fast"}, 0.8),
+        ("claude-opus-5-5-fast[1m]", {}, 0.8),
+        ("claude-sonnet-4-5-20250929-thinking-32k", {}, 0.3),
+        ("claude-4.5-sonnet-thinking", {"platform": "cursor"}, 0.3),
+        ("claude-4.6-opus-high-thinking-fast", {"platform": "cursor"}, 3),
+        ("claude-opus-4-7-thinking-max", {"platform": "cursor"}, 0.5),
+        ("gemini-3.1-pro", {"platform": "cursor"}, 0.2),
+        ("cursor-grok-4.5-high-fast", {"platform": "cursor"}, 0.4),
+        ("gpt-5.4-high-fast", {"platform": "cursor"}, 0.5),
+        ("gpt-5.4-fast", {"tier": "priority"}, 0.5),
+        ("gpt-5.4-flex", {}, 0.125),
+        ("gpt-5.4:xhigh", {}, 0.25),
+        ("gpt-5.4 (high)", {}, 0.25),
+        ("openai/gpt-5.4:nitro", {"platform": "openrouter"}, 0.25),
+        ("house/new-model:free", {"platform": "openrouter"}, 0),
+        ("claude-haiku-4-5-fast", {}, None),
+        ("gpt-5.3-codex-max", {}, None),
+        ("gpt-5.9-high", {}, None),
+    ],
+)
+def test_ids_that_carry_a_mode(model, setup, expected):
+    assert cost(model, input=100_000, **setup) == expected
+
+
+@pytest.mark.parametrize(
+    ("model", "platform", "expected", "is_borrowed"),
+    [
+        ("glm-5.2", "zai-coding-plan", 0.14, False),
+        ("glm-5.2", "zhipuai-coding-plan", 0.1103, False),
+        ("k2p5", "kimi-for-coding", 0.06, False),
+        ("kimi-k2.5", "opencode", 0.06, True),
+        ("moonshotai/Kimi-K2.5", "llm.example.com", 0.06, True),
+        ("grok-4-1-fast-non-reasoning", "azure", 0.02, True),
+        ("openai.gpt-oss-120b", "bedrock", 0.015, False),
+        ("text-embedding-3-large", "", 0.013, False),
+        ("text-embedding-3-large", "azure", 0.013, False),
+        ("kimi-k2.5", "ollama", None, False),
+        ("kimi-k2.5", "localhost", None, False),
+    ],
+)
+def test_open_models_and_embeddings_on_other_hosts(model, platform, expected, is_borrowed):
+    assert cost(model, input=100_000, platform=platform) == expected
+    assert any("may differ" in x for x in Prices().rates(Setup(model, platform=platform)).assumptions) == (
+        is_borrowed
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "time", "expected"),
+    [
+        ("deepseek-v4-pro", "2026-08-14T07:00", 0.435),  # before there were peaks
+        ("deepseek-v4-pro", "2026-08-22T07:00", 1.32),  # the last Saturday with them
+        ("deepseek-v4-pro", "2026-08-23T07:00", 0.66),
+        ("deepseek-v4-pro", "2026-11-03T09:59", 1.32),
+        ("deepseek-v4-pro", "2026-11-03T10:00", 0.66),
+        ("deepseek-v4-pro", "2026-11-03T05:00", 0.66),
+        ("deepseek-v4-pro", "2026-10-06T07:00", 0.66),  # a holiday
+        ("deepseek-v4-flash", "2026-09-01T01:00", 0.44),
+        ("deepseek-v4-flash", "2026-09-15T01:00", 0.3),
+        ("deepseek-flash", "2026-11-07T01:00", 0.15),
+        ("deepseek-chat", "2025-06-07T12:00", 0.27),
+        ("deepseek-chat", "2025-06-07T17:00", 0.135),
+    ],
+)
+def test_rates_by_hour_and_day(model, time, expected):
+    assert cost(model, time, input=10**6, platform="deepseek") == expected
+
+
+def test_prices_names_the_peak_hours(turnmeter):
+    notes = turnmeter.json("prices", "deepseek-v4-pro", "--date", "2026-11-03")["notes"]
+    assert notes[0] == "From 01:00 to 04:00 UTC on this day, rates are ×2."
+
+
+@pytest.mark.parametrize(
+    ("model", "setup", "expected"),
+    [
+        ("us-gov.anthropic.claude-opus-5-5", {"platform": "bedrock"}, 0.48),
+        ("in.anthropic.claude-opus-5", {"platform": "bedrock"}, 0.55),
+        ("in.openai.gpt-5.6-terra", {"platform": "bedrock"}, 0.22),
+        ("anthropic.claude-opus-5-5", {"platform": "bedrock"}, 0.44),
+        ("us.deepseek.r1-v1:0", {"platform": "bedrock"}, 0.135),
+        ("us-gov.openai.gpt-5.6-terra", {"platform": "bedrock"}, None),
+        ("gemini-4-carbon", {"platform": "vertex", "region": "regional"}, 0.44),
+        ("gemini-3.5-flash", {"platform": "vertex", "region": "regional", "day": "2026-06-30"}, 0.15),
+        ("gemini-2.0-flash", {"platform": "vertex", "region": "regional"}, 0.01),
+    ],
+)
+def test_regional_rates(model, setup, expected):
+    assert cost(model, input=100_000, **setup) == expected
+
+
+def test_a_discount_may_name_the_maker_and_a_row_only_a_tier(turnmeter, home):
+    own = '{ model = "claude-opus-5", tier = "Fast", input = 20, output = 100 }'
+    settings(home, f'prices = [{own}]\ndiscounts = [{{ percent = 50, platform = "Anthropic" }}]')
+    result = turnmeter("prices", "claude-opus-5", "--tier", "fast", "--csv")
+    assert (result.stdout.splitlines()[1], result.stderr) == ("0,10.0,12.5,20.0,1.0,50.0", "")
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ('discounts = [{ percent = 5, model = "opus" }]', "called 'opus'; write '*opus*'"),
+        ('discounts = [{ percent = 5, model = "cluade-*" }]', "called 'cluade-*'"),
+        ("discounts = [{ percent = 5, since = 2026-08-01, until = 2026-07-31 }]", "`since` is after `until`"),
+        ('discounts = [{ percent = 5, platform = "aws" }]', "as 'bedrock'"),
+        ('discounts = [{ percent = 5, platform = "bedrok" }]', "as 'bedrock'"),
+        ('aliases = { proxy = "claude-opus-55" }', "no price list has 'claude-opus-55'"),
+        ('aliases = { a = "b", b = "claude-opus-5" }', "'b' is itself an alias"),
+        ('aliases = { "house-*" = "claude-opus-5" }', "not a pattern"),
+        ('prices = [{ model = "claude-*", input = 1, output = 1 }]', "not a pattern"),
+        ('prices = [{ model = "m", tier = "batch", input = 1, output = 1 }]', "a row without `tier`"),
+        (
+            'prices = [{ model = "m", input = 1, output = 1 }, { model = "m", input = 2, output = 2 }]',
+            "later",
+        ),
+    ],
+)
+def test_a_row_that_can_match_nothing_is_reported(turnmeter, home, row, message):
+    claude_log(home, "s", [reply("a", usage(100))])
+    settings(home, row)
+    assert message in turnmeter("report").stderr
+
+
+def test_rows_that_can_match_are_not_reported(turnmeter, home):
+    settings(
+        home,
+        """
+        aliases = { proxy = "house-model", open = "llama-3.3-70b-versatile" }
+        prices = [{ model = "house-model", input = 2, output = 8 }]
+        discounts = [
+            { percent = 5, model = "house-*", platform = "llm.example.com" },
+            { percent = 5, model = "claude-opus-4.*", since = 2026-08-01, until = 2026-08-01 },
+            { percent = 5, model = "*opus*", platform = "vertex" },
+        ]
+        """,
+    )
+    assert turnmeter("prices", "proxy").stderr == ""

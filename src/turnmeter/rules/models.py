@@ -1,12 +1,15 @@
 """Model ids. Platforms and snapshots spell one model in many ways; rules are keyed by its plain name."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
 from typing import Final
 
-_BEDROCK_REGION: Final = re.compile(r"(?:^|/)(us|eu|apac|au|jp|ca|us-gov)\.(?=[a-z]+\.)")
+_GEOGRAPHIES: Final = "us|eu|apac|au|jp|ca|in|us-gov"
+_BEDROCK_REGION: Final = re.compile(rf"(?:^|/)({_GEOGRAPHIES})\.(?=[a-z]+\.)")
 _PREFIX: Final = re.compile(
-    r".*/|(?:(?:global|regional|us|eu|apac|au|jp|ca|us-gov)\.)?(?:anthropic|amazon|meta|openai|mistral|cohere)\."
+    rf".*/|(?:global|regional|{_GEOGRAPHIES})\.(?=[a-z]+\.)"
+    r"|(?:anthropic|amazon|meta|openai|mistral|cohere|xai|zai|moonshot(?:ai)?|minimax)\."
 )
 _SNAPSHOT: Final = re.compile(
     r"(?:\[\w+\]|-latest|-v\d(?::\w+)+|(?<=\d)-v\d|[-@]20\d{6}|-20\d\d-\d\d-\d\d|-00\d|@\w+"
@@ -16,9 +19,18 @@ _VERSION_FIRST: Final = re.compile(r"^claude-(\d(?:-\d)?)-([a-z]+)")
 _CLAUDE_VERSION: Final = re.compile(r"claude-[a-z]+-(\d)(?:-(\d\d?))?(?!\d)")
 _MAKERS: Final = {
     "anthropic": re.compile("claude-"),
-    "openai": re.compile(r"gpt-\d|chatgpt-|o\d(?:-|$)|codex-|computer-use-preview"),
+    "openai": re.compile(r"gpt-\d|chatgpt-|o\d(?:-|$)|codex-|computer-use-preview|text-embedding-(?:3|ada)"),
     "google": re.compile("gemini-"),
 }
+# Clients and gateways end an id with how the model is run. These words change the price...
+_TIER_MODES: Final = ("fast", "ultrafast", "priority", "flex", "batch", "free")
+# ...and these do not: effort, thinking, the window, and OpenRouter's routing.
+_OTHER_MODES: Final = (
+    "none|minimal|low|medium|extra-high|x?high|(?<!codex-)max|(?:non?-?)?think(?:ing)?(?:[-:]\\d+k?)?|adaptive"
+    "|customtools|1m|nitro|floor|exacto|online|beta"
+)
+_MODE: Final = re.compile(rf"[-:(\[](?:({'|'.join(_TIER_MODES)})|{_OTHER_MODES})[)\]]?$")
+_RESELLER: Final = re.compile(r"^(?:cursor|antigravity|openai)-(?=claude-|gpt-|gemini-|grok-)")
 
 
 def without_snapshot(model: str) -> str:
@@ -34,6 +46,23 @@ def plain_name(model: str) -> str:
     if name.startswith("claude"):
         name = _VERSION_FIRST.sub(r"claude-\2-\1", name.replace(".", "-")).removesuffix("-0")
     return name
+
+
+def without_modes(model: str) -> Iterator[tuple[str, str]]:
+    """The ids that may stand behind one that ends in modes, nearest first, each with the tier it implies.
+
+    For `gpt-5.4-high-fast` they are `gpt-5.4-high`, `gpt-5.4-fast` and `gpt-5.4`. A word such as `fast` is
+    part of some models' names, so only a price list can say which id is meant.
+    """
+    name = _RESELLER.sub("", re.sub(r"\s+\(", "(", model.strip().lower()).replace(" ", "-"))
+    tier = ""
+    yield name, tier
+    while mode := _MODE.search(name):
+        name = name[: mode.start()]
+        if tier:
+            yield f"{name}-{tier}", ""
+        tier = tier or mode[1] or ""
+        yield name, tier
 
 
 @cache

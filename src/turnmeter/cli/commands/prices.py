@@ -1,61 +1,76 @@
-from datetime import UTC, datetime
-from typing import Any
+from datetime import UTC
 
 import click
+from msgspec import to_builtins
 
-from turnmeter.cli.output import Output, output_options
+from turnmeter.cli.output import Output, notice, output_options
 from turnmeter.errors import TurnmeterError
-from turnmeter.model.cost import dollars
-from turnmeter.model.thread import Meter, Setup
+from turnmeter.model.thread import Setup
 from turnmeter.query.selection import period_named
-from turnmeter.render.terminal.prices import draw_prices
+from turnmeter.render.terminal.prices import draw_prices, draw_update
+from turnmeter.reports.prices import model_prices
 from turnmeter.rules.prices.lookup import Prices
-from turnmeter.rules.prices.rates import COUNTS, Rates
+from turnmeter.rules.prices.unusable import unusable_rows
 from turnmeter.settings import load_settings, settings_path
 
 
 @click.command("prices")
-@click.argument("model")
+@click.argument("model", required=False)
 @click.option("--date", default="today", metavar="DATE", help="The prices of this day.  [default: today]")
 @click.option("--platform", default="", metavar="NAME", help="bedrock, vertex, azure, openrouter, …")
 @click.option("--tier", default="", metavar="NAME", help="fast, batch, flex, priority, …")
 @click.option("--region", default="", metavar="NAME", help="A region that costs extra, such as us.")
+@click.option("--update", is_flag=True, help="Fetch genai-prices' newest published data, and keep it.")
+@click.option("--url", metavar="URL", help="With --update, fetch it from this mirror.")
 @output_options
-def command(output: Output, model: str, date: str, platform: str, tier: str, region: str) -> None:
+def command(
+    output: Output,
+    model: str | None,
+    date: str,
+    platform: str,
+    tier: str,
+    region: str,
+    update: bool,
+    url: str | None,
+) -> None:
     """The rates used for a model, and where they come from.
 
     \b
       turnmeter prices claude-opus-5-5
       turnmeter prices gpt-5.6-sol --date 2026-09-01 --tier priority
+      turnmeter prices --update
     """
-    prices = Prices(load_settings())
-    setup = Setup(model, platform=platform.lower(), tier=tier.lower(), region=region.lower())
+    if not model and not update:
+        raise click.UsageError("Name a MODEL, or pass --update.")
+    if url and not update:
+        raise click.UsageError("--url needs --update.")
+    if update:
+        _update(url, None if model else output)
+    if model:
+        _show(Setup(model, platform=platform.lower(), tier=tier.lower(), region=region.lower()), date, output)
+
+
+def _update(url: str | None, output: Output | None) -> None:
+    """Without an `output`, the outcome is only a notice before the model's rates."""
+    from turnmeter.rules.prices.update import update_prices
+
+    result = update_prices(url)
+    if output:
+        output.emit(to_builtins(result), [to_builtins(result)], lambda: draw_update(result))
+    else:
+        notice(draw_update(result).replace("\n", " "))
+
+
+def _show(setup: Setup, date: str, output: Output) -> None:
     try:
-        time = period_named(date, UTC)[0]
+        midnight = period_named(date, UTC)[0]
     except TurnmeterError as error:
         raise click.BadParameter(str(error), param_hint="--date") from None
-    steps = prices.steps(setup, time)
-    prices.catalog.save()
-    rates = steps[0]
-    if rates.missing == COUNTS:
-        reason = " ".join(rates.assumptions) or f"'{model}' is unpriced."
-        raise TurnmeterError(f"{reason} Add its rates, or an alias, to {settings_path()}")
-    result: dict[str, Any] = {
-        "model": model,
-        "entry": rates.entry,
-        "source": rates.source,
-        "since": f"{datetime.fromtimestamp(rates.since, UTC):%Y-%m-%d}" if rates.since else None,
-        "context_window": rates.window or None,
-        "modifiers": rates.modifiers,
-        "rows": [_row(above, step) for above, step in steps.items()],
-        "fees_usd": {
-            x.value: dollars(rates.fees[x]) for x in (Meter.WEB_SEARCH, Meter.FILE_SEARCH) if x in rates.fees
-        },
-        "notes": rates.assumptions,
-    }
-    output.emit(result, result["rows"], lambda: draw_prices(result))
-
-
-def _row(above: int, rates: Rates) -> dict[str, Any]:
-    per_million = {name: None if name in rates.missing else getattr(rates, name) / 10**6 for name in COUNTS}
-    return {"prompt_above": above, **per_million}
+    prices = Prices(load_settings())
+    for fault in unusable_rows(prices):
+        notice(f"{settings_path()}: {fault}")
+    try:
+        result = model_prices(prices, setup, midnight)
+    finally:
+        prices.catalog.save()
+    output.emit(to_builtins(result), to_builtins(result.rows), lambda: draw_prices(result))

@@ -7,10 +7,12 @@ from typing import Any, Final
 import click
 
 from turnmeter.cli.inputs import Inputs
+from turnmeter.cli.output import notice
 from turnmeter.errors import TurnmeterError
 from turnmeter.query.selection import Scope, Selection, period_named, zone_named
 from turnmeter.rules.prices.lookup import Prices
-from turnmeter.settings import load_settings
+from turnmeter.rules.prices.unusable import unusable_rows
+from turnmeter.settings import load_settings, settings_path
 
 _FILTERS: Final = (
     click.option("--since", metavar="DATE", help="From this day on: 2026-07-14, 2026-07, today, 7d."),
@@ -73,6 +75,8 @@ def filter_options(function: Callable[..., None]) -> Callable[..., None]:
         agents = tuple(name.lower() for name in options.pop("agents"))
         names = (options.pop(name) for name in ("projects", "models", "sessions"))
         scope = Scope(Selection(start, end, zone, agents, *names), Prices(settings))
+        for fault in unusable_rows(scope.prices):
+            notice(f"{settings_path()}: {fault}")
         function(scope=scope, **options)
         scope.prices.catalog.save()
 
