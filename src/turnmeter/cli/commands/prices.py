@@ -1,7 +1,6 @@
 from datetime import UTC
 
 import click
-from msgspec import to_builtins
 
 from turnmeter.cli.output import Output, notice, output_options
 from turnmeter.errors import TurnmeterError
@@ -56,7 +55,7 @@ def _update(url: str | None, output: Output | None) -> None:
 
     result = update_prices(url)
     if output:
-        output.emit(to_builtins(result), [to_builtins(result)], lambda: draw_update(result))
+        output.emit(result, [result], lambda: draw_update(result))
     else:
         notice(draw_update(result).replace("\n", " "))
 
@@ -73,4 +72,4 @@ def _show(setup: Setup, date: str, output: Output) -> None:
         result = model_prices(prices, setup, midnight)
     finally:
         prices.catalog.save()
-    output.emit(to_builtins(result), to_builtins(result.rows), lambda: draw_prices(result))
+    output.emit(result, result.rows, lambda: draw_prices(result))

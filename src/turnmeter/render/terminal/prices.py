@@ -2,11 +2,10 @@
 
 from typing import TYPE_CHECKING, Final
 
-from msgspec import to_builtins
-
 from turnmeter.render.terminal import text
 from turnmeter.render.terminal.table import Column, table
 from turnmeter.reports.prices import ModelPrices
+from turnmeter.reports.results import cells_of
 from turnmeter.rules.prices.rates import COUNTS
 
 if TYPE_CHECKING:
@@ -27,7 +26,8 @@ def draw_prices(prices: ModelPrices) -> str:
         f"Source: {prices.source}",
         *prices.notes,
     ]
-    return f"{text.heading(prices.entry)}\n{table(columns, to_builtins(prices.rows))}\n\n{text.notes(facts)}"
+    rates = table(columns, list(map(cells_of, prices.rows)))
+    return f"{text.heading(prices.entry)}\n{rates}\n\n{text.notes(facts)}"
 
 
 def draw_update(update: "PriceUpdate") -> str:
