@@ -162,5 +162,3 @@ def inspect(url, home, model=f"anthropic/{SONNET}", option="cache_ttl=1h"):
 
 def inspect_on_flex(url, home):
     return inspect(url, home, f"openai/{GPT}", "service_tier=flex")
-
-

@@ -3,17 +3,19 @@
 import os
 import re
 import stat
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fnmatch import translate
 from typing import Final, NamedTuple
 
 from turnmeter.errors import TurnmeterError
 from turnmeter.ingest.formats import SOURCES, Source
+from turnmeter.ingest.places import paths_of
 from turnmeter.model.thread import Problem
-from turnmeter.settings import home
 
-_VARIABLE: Final = re.compile(r"\{(\w+):?(.*?)\}")
+COMPRESSED: Final = (".gz", ".zst", ".xz", ".bz2")
+
+# What compressing, and rotating as logrotate does, add to a file's name.
+_ADDED_SUFFIX: Final = re.compile(rf"(?:\.\d{{1,3}})?(?:{'|'.join(map(re.escape, COMPRESSED))})?$")
 _SKIPPED_FOLDERS: Final = frozenset((".git", "node_modules", ".venv", "__pycache__"))
 
 
@@ -25,27 +27,13 @@ class Found(NamedTuple):
     named: bool = False  # the user asked for this very file
 
 
-def places_of(source: Source) -> Iterator[str]:
-    for place in source.places:
-        variable = _VARIABLE.match(place)
-        roots = _roots(variable[1], variable[2]) if variable else [""]
-        for root in roots:
-            yield os.path.abspath(os.path.expanduser(root + place[variable.end() if variable else 0 :]))
-
-
-def _roots(variable: str, default: str) -> list[str]:
-    if variable == "TURNMETER_HOME":
-        return [str(home())]
-    if variable == "APP_DATA":
-        if sys.platform == "darwin":
-            return ["~/Library/Application Support"]
-        return [os.environ.get("APPDATA" if sys.platform == "win32" else "XDG_CONFIG_HOME") or "~/.config"]
-    given = os.environ.get(variable) or default
-    return [given] if os.path.isdir(given) else [root for root in given.split(",") if root]
+def places_of(source: Source) -> list[str]:
+    """The folders and files in which a source's logs are looked for."""
+    return list(dict.fromkeys(path for place in source.places for path in paths_of(place)))
 
 
 class Search:
-    """One search. It meets each folder once, however many links lead there."""
+    """A search for files to read. It visits each folder once, however many links lead there."""
 
     def __init__(self) -> None:
         self.problems: list[Problem] = []
@@ -53,18 +41,25 @@ class Search:
 
     def usual_places(self) -> Iterator[Found]:
         for source in SOURCES:
-            for place in filter(os.path.isdir, places_of(source)):
-                wanted = re.compile("|".join(map(translate, source.names))).match
-                for entry in self._files(place):
-                    if wanted(entry.path.replace(os.sep, "/")):
-                        yield from self._found(entry, source)
+            for place in places_of(source):
+                if os.path.isdir(place):
+                    yield from self._logs_in(place, source)
+                elif os.path.isfile(place):
+                    yield from self._found(place, source)
+
+    def _logs_in(self, folder: str, source: Source) -> Iterator[Found]:
+        is_wanted, is_ignored = _matcher(source.names), _matcher(source.ignored)
+        for entry in self._files(folder):
+            path = entry.path.replace(os.sep, "/")
+            if (is_wanted(path) or is_wanted(original_path(path))) and not is_ignored(path):
+                yield from self._found(entry.path, source)
 
     def paths(self, paths: Iterable[str]) -> Iterator[Found]:
         for given in paths:
             path = os.path.abspath(os.path.expanduser(given))
             if os.path.isdir(path):
                 for entry in self._files(path):
-                    yield from self._found(entry, None)
+                    yield from self._found(entry.path, None)
             elif os.path.isfile(path):
                 facts = os.stat(path)
                 yield Found(path, facts.st_size, _stamp(facts), named=True)
@@ -92,15 +87,30 @@ class Search:
                 elif entry.name not in _SKIPPED_FOLDERS:
                     folders.append(entry.path)
 
-    def _found(self, entry: os.DirEntry[str], source: Source | None) -> Iterator[Found]:
+    def _found(self, path: str, source: Source | None) -> Iterator[Found]:
         try:
-            facts = os.stat(entry.path)  # on Windows the listing lags behind a file that is being written
+            facts = os.stat(path)  # on Windows the listing lags behind a file that is being written
         except OSError as error:
             if source or isinstance(error, PermissionError):
-                self.problems.append(Problem(entry.path, 0, error.strerror or "cannot be read"))
+                self.problems.append(Problem(path, 0, error.strerror or "cannot be read"))
         else:
             if stat.S_ISREG(facts.st_mode) and facts.st_size:
-                yield Found(entry.path, facts.st_size, _stamp(facts), source)
+                yield Found(path, facts.st_size, _stamp(facts), source)
+
+
+def original_path(path: str) -> str:
+    """The path that a file had before it was compressed or rotated."""
+    folder, slash, name = path.rpartition("/")
+    return folder + slash + _ADDED_SUFFIX.sub("", name, 1)
+
+
+def plain_or_compressed(path: str) -> str | None:
+    """The path under which a file now exists."""
+    return next(filter(os.path.isfile, (path + suffix for suffix in ("", *COMPRESSED))), None)
+
+
+def _matcher(patterns: tuple[str, ...]) -> Callable[[str], object]:
+    return re.compile("|".join(map(translate, patterns)) or "(?!)").match
 
 
 def _stamp(facts: os.stat_result) -> str:
@@ -114,5 +124,6 @@ def full_stamp(found: Found, source: Source | None) -> str:
     stamp = f"{found.stamp} v{source.version}"
     for name in source.companions:
         path = os.path.join(os.path.dirname(found.path), name) if "/" in name else found.path + name
-        stamp += f" {_stamp(os.stat(path)) if os.path.exists(path) else '-'}"
+        present = plain_or_compressed(path)
+        stamp += f" {_stamp(os.stat(present)) if present else '-'}"
     return stamp

@@ -8,6 +8,7 @@ from typing import Any, Final, TypeVar
 from msgspec import DecodeError, Raw, Struct, ValidationError, json
 
 from turnmeter.errors import TurnmeterError
+from turnmeter.ingest.discovery import plain_or_compressed
 from turnmeter.ingest.lenient_json import decode_or_mend
 from turnmeter.ingest.log import Log
 
@@ -23,7 +24,7 @@ class Fields(Struct, gc=False):
 
 
 class CamelFields(Struct, gc=False, rename="camel"):
-    """The same, for agents that are written in TypeScript."""
+    """The fields of a record whose names are in camel case."""
 
 
 def parse(content: bytes | str | Raw, shape: type[T]) -> T:
@@ -53,4 +54,5 @@ def parse_records(log: Log, records: Iterable[Raw], shape: type[T], noun: str) -
 
 def companion(log: Log, path: Path, shape: type[T]) -> T | None:
     """A file that adds to the log. It may be absent, and its damage does not cost the log."""
-    return parse_record(log, Log(str(path)).content(), shape, path.name) if path.is_file() else None
+    present = plain_or_compressed(str(path))
+    return parse_record(log, Log(present).content(), shape, path.name) if present else None

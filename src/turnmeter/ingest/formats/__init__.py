@@ -26,10 +26,11 @@ class Source(NamedTuple):
     module: str
     title: str
     cannot_show: str
-    # Folders that are searched without being asked. In `{VARIABLE:~/.tool}/logs` the variable replaces
-    # the default after the colon. `{APP_DATA}` is the platform's folder for applications' settings.
+    # Folders and files that are searched without being asked. In `{VARIABLE:~/.tool}/logs` the variable
+    # replaces the default after the colon. ingest/places.py has the names that are not variables.
     places: tuple[str, ...] = ()
     names: tuple[str, ...] = ("*.jsonl",)  # patterns for the paths to open there; * also matches /
+    ignored: tuple[str, ...] = ()  # patterns for those among them that are no logs
     # Files whose change also changes what is read: a suffix, or `./name` and `../name`.
     companions: tuple[str, ...] = ()
     corrected_in_place: bool = False  # what the file no longer shows was a mistake, not lost history
@@ -48,7 +49,10 @@ SOURCES: Final = (
         places=(
             "{CLAUDE_CONFIG_DIR:~/.claude}/projects",
             "~/.config/claude/projects",
-            "{APP_DATA}/Claude/local-agent-mode-sessions",
+            "{XDG_CONFIG_HOME}/claude/projects",
+            "{APP_DATA}/Claude*/local-agent-mode-sessions",
+            "{LOCALAPPDATA}/Packages/Claude_*/LocalCache/Roaming/Claude*/local-agent-mode-sessions",
+            "~/Library/Developer/Xcode/CodingAssistant/Claude*/projects",
         ),
         names=("*.jsonl", "*.jsonl.record"),
         version=2,
@@ -57,59 +61,90 @@ SOURCES: Final = (
         "codex",
         "Codex",
         "compaction calls and built-in tool definitions, in older versions",
-        places=("{CODEX_HOME:~/.codex}/sessions", "{CODEX_HOME:~/.codex}/archived_sessions"),
-        names=("*.jsonl", "*.jsonl.zst"),
+        places=(
+            "{CODEX_HOME:~/.codex}/sessions",
+            "{CODEX_HOME:~/.codex}/archived_sessions",
+            "~/Library/Developer/Xcode/CodingAssistant/codex*/sessions",
+        ),
         version=2,
     ),
     Source(
         "gemini_cli",
         "Gemini CLI",
         "the system prompt, tools, and routing and summary calls",
-        places=("{GEMINI_CLI_HOME:~}/.gemini/tmp",),
+        places=("{GEMINI_CLI_HOME:~}/.gemini/tmp", "{GEMINI_CLI_HOME:~}/.cache/.gemini/tmp"),
         names=("*/chats/*.json", "*/chats/*.jsonl"),
+        version=2,
     ),
     Source(
         "opencode",
         "OpenCode",
-        "the system prompt, tools and title calls",
-        places=("{XDG_DATA_HOME:~/.local/share}/opencode",),
+        "the system prompt and tools; in version 1, title calls",
+        places=("{XDG_DATA_HOME:~/.local/share}/opencode", "{OPENCODE_DB}"),
         names=("*/opencode*.db",),
         companions=("-wal",),
+        version=2,
     ),
     Source(
         "pi",
         "pi",
         "the system prompt, tools and compaction calls, in older files",
-        places=("{PI_CODING_AGENT_DIR:~/.pi/agent}/sessions", "{PI_CODING_AGENT_SESSION_DIR}"),
+        places=(
+            "{PI_CODING_AGENT_DIR:~/.pi/agent}/sessions",
+            "{PI_CODING_AGENT_SESSION_DIR}",
+            "{sessionDir}",
+        ),
+        ignored=("*/subagent-artifacts/*",),  # an extension's copies of its subagents' sessions
+        version=2,
     ),
     Source(
         "copilot",
         "Copilot CLI",
-        "input and cache counts for each call; they come as totals when a session ends",
-        places=("{COPILOT_HOME:~/.copilot}/session-state",),
-        names=("*/events.jsonl",),
+        "tool definitions; in older versions, input and cache counts come only as a session's totals",
+        places=(
+            "{COPILOT_HOME:~/.copilot}/session-state",
+            "{COPILOT_HOME:~/.copilot}/session-store.db",
+            "{XDG_STATE_HOME}/.copilot/session-state",
+            "{XDG_CONFIG_HOME}/.copilot/session-state",
+        ),
+        names=("*/events.jsonl", "*/session-state/????????-????-????-????-????????????.jsonl"),
+        companions=("-wal",),
+        version=2,
     ),
     Source(
         "cline",
         "Cline and Roo",
-        "the system prompt and tools; older tasks name no model",
+        "tool definitions and summary calls; older tasks have no system prompt and name no model",
         places=(
-            "{APP_DATA}/Code/User/globalStorage/saoudrizwan.claude-dev/tasks",
-            "{APP_DATA}/Code/User/globalStorage/rooveterinaryinc.roo-cline/tasks",
+            "{CLINE_SESSION_DATA_DIR}",
+            "{CLINE_DATA_DIR}/sessions",
+            "{CLINE_DATA_DIR}/tasks",
+            "{CLINE_DIR:~/.cline}/data/sessions",
+            "{CLINE_DIR:~/.cline}/data/tasks",
+            "{EDITOR_DATA}/globalStorage/saoudrizwan.*/tasks",
+            "{EDITOR_DATA}/globalStorage/rooveterinaryinc.*/tasks",
+            "{customStoragePath}/tasks",
+            "~/.vscode-mock/global-storage/tasks",
         ),
-        names=("*/ui_messages.json",),
+        names=("*/ui_messages.json", "*.messages.json"),
         companions=("./api_conversation_history.json", "./task_metadata.json"),
+        version=2,
     ),
     Source(
-        "harbor", "Harbor (ATIF)", "tool definitions", companions=("../result.json", "../../../result.json")
+        "harbor",
+        "Harbor (ATIF)",
+        "tool definitions",
+        companions=("../result.json", "../../../result.json"),
+        version=2,
     ),
     Source(
         "mini_swe_agent",
         "mini-swe-agent",
         "tool definitions and cache lifetimes",
         companions=("./report.json",),
+        version=2,
     ),
-    Source("inspect_ai", "Inspect", "cache markers"),
+    Source("inspect_ai", "Inspect", "cache markers", version=2),
     Source(
         "recordings",
         "turnmeter's own recordings",
