@@ -47,14 +47,14 @@ def store_of(*paths):
 
 
 def scope_of(**filters):
-    return Scope(Selection(**filters), Prices())
+    return Scope(Selection().where(**filters), Prices())
 
 
 def replay_errors(books):
     """By agent: the error of the replay as it ran, and with no observed misses kept."""
     errors = {}
     for agent in sorted({thread.agent for thread, _ in books.tallies(Selection())}):
-        result = whatif(books, scope_of(agents=(agent,)), AS_RAN, blind=True)
+        result = whatif(books, scope_of(agent=(agent,)), AS_RAN, blind=True)
         if result["billed_usd"]:
             errors[agent] = [result[key] / result["billed_usd"] - 1 for key in ("baseline_usd", "blind_usd")]
     return errors
@@ -90,15 +90,13 @@ def compaction_errors(books):
 
 def advice_on_the_other_half(books, agent, splits=10):
     """The share saved on the half that chose the advice, and on the other."""
-    sessions = sorted({thread.session for thread, _ in books.tallies(Selection(agents=(agent,)))})
+    sessions = sorted({thread.session for thread, _ in books.tallies(Selection().where(agent=(agent,)))})
     for seed in range(splits):
         chosen = tuple(random.Random(seed).sample(sessions, len(sessions) // 2))
-        policy = Policy.of(
-            advise(books, scope_of(agents=(agent,), sessions=chosen))["policies"].get(agent, {})
-        )
+        policy = Policy.of(advise(books, scope_of(agent=(agent,), session=chosen))["policies"].get(agent, {}))
         halves = chosen, tuple(set(sessions) - set(chosen))
         yield [
-            whatif(books, scope_of(agents=(agent,), sessions=half), policy)["saving_share"] for half in halves
+            whatif(books, scope_of(agent=(agent,), session=half), policy)["saving_share"] for half in halves
         ]
 
 
@@ -182,7 +180,7 @@ def main(logs, traffic=None):
         for (said, ours), times in Counter(pair for pair in pairs if pair[0] != pair[1]).items():
             print(f"  {times} × {said} inferred as {ours}")
         for agents in (("claude-code",), ("codex",), ()):
-            share = cache_report(books, scope_of(agents=agents))["total"]["unexplained_share"]
+            share = cache_report(books, scope_of(agent=agents))["total"]["unexplained_share"]
             print(f"Unexplained miss cost of {', '.join(agents) or 'all agents'}: {share or 0:.1%}")
         for agent, count, size, seconds, typical in compaction_errors(books):
             waiting = "" if seconds is None else f", {seconds:.0%} in duration"

@@ -39,7 +39,7 @@ def measured_steps(folder, agents=("claude-code", "codex")):
         # Codex files are redacted in their encrypted reasoning, which leaves most results whole.
         if "rollout-" not in found.path and b"REDACTED" in Path(found.path).read_bytes():
             continue
-        for thread in filter(Selection(agents=agents).has_thread, read_file(found).threads):
+        for thread in filter(Selection().where(agent=agents).has_thread, read_file(found).threads):
             added = defaultdict(list)
             for block in thread.blocks:
                 if not block.traits & Trait.GENERATED:

@@ -20,8 +20,8 @@ import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from turnmeter.cli.inputs import Inputs
 from turnmeter.query.selection import Selection
+from turnmeter.store.inputs import Inputs
 from turnmeter.store.redaction import Redaction
 from turnmeter.store.team import objects
 from turnmeter.store.team.key import TeamKey

@@ -10,11 +10,12 @@ import turnmeter
 from turnmeter.cli import turnmeter as root
 from turnmeter.cli.commands.marks import COMMANDS as MARKS
 from turnmeter.ingest.formats import SOURCES
+from turnmeter.query.dimensions import OF_CALLS
 
 DOCS = Path(__file__).parent
 # A command that has only a part of a group gives it a meaning of its own.
 SHARED = (
-    {"since", "until", "timezone", "agents", "projects", "models", "sessions"},
+    {"since", "until", "timezone", "tag_filters", *(f"filter_{name}" for name in OF_CALLS)},
     {"demo", "spark"},
     {"as_json", "as_csv", "notes"},
 )

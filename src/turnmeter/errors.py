@@ -3,3 +3,7 @@
 
 class TurnmeterError(Exception):
     """Something the user can act on. The message names the cause and, where there is one, the fix."""
+
+
+class UsageError(TurnmeterError):
+    """A request that makes no sense as it stands. The command line exits with 2."""

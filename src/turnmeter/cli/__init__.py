@@ -9,7 +9,7 @@ from typing import Any, Final
 
 import click
 
-from turnmeter.errors import TurnmeterError
+from turnmeter.errors import TurnmeterError, UsageError
 
 COMMANDS: Final = {
     "Measure": ("overview", "report", "tasks", "compare", "check"),
@@ -73,6 +73,8 @@ class _Entry(LazyGroup):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
+        except UsageError as error:
+            raise click.UsageError(str(error)) from error
         except (TurnmeterError, OSError) as error:
             from turnmeter.render.terminal.text import safe
 

@@ -12,12 +12,8 @@ def why_empty(store: Store, scope: Scope) -> str:
         return ""
     if chosen == Selection(zone=chosen.zone) or not any(store.tallies(Selection())):
         return text.paragraph("No calls. `turnmeter ledger sources` shows what was read.")
-    filters = {
-        "agent": chosen.agents,
-        "project": chosen.projects,
-        "model": chosen.models,
-        "session": chosen.sessions,
-        "month": chosen.since or chosen.until,
-    }
-    groups = ",".join(name for name, given in filters.items() if given)
-    return text.paragraph(f"No calls pass the filters. `turnmeter report --by {groups}` shows what there is.")
+    groups = ",".join([*chosen.filters, *(["month"] if chosen.since or chosen.until else [])])
+    command = "profile" if chosen.filtered.of_blocks else "report"
+    return text.paragraph(
+        f"No calls pass the filters. `turnmeter {command} --by {groups}` shows what there is."
+    )

@@ -7,15 +7,14 @@ from typing import Any, Final, NamedTuple
 
 import click
 from msgspec import json
-from msgspec.structs import replace
 
-from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.output import Output
 from turnmeter.engine.cache.outlook import CacheState, outlook, position_of
 from turnmeter.query.selection import Scope
 from turnmeter.render.terminal.session import draw_context
 from turnmeter.render.terminal.statusline import draw_status
 from turnmeter.reports.timeline import choose_session, session_figures
+from turnmeter.store.inputs import Inputs
 
 _TICK_SECONDS: Final = 1
 _REST_FACTOR: Final = 5  # reading takes at most a sixth of the time, however long the log
@@ -54,7 +53,7 @@ def _look(inputs: Inputs, scope: Scope, name: str | None) -> _Look:
     """The ledger is open only meanwhile, so other commands do not wait."""
     with inputs.store() as store:
         name = name or choose_session(store, scope)
-        threads = store.threads(replace(scope.selection, sessions=(name,)), blocks=False)
+        threads = store.threads(scope.selection.where(session=(name,)), blocks=False)
         steps = [x for x in threads if x.session == name and any(call.is_step for call in x.calls)]
         latest = max(steps, key=lambda x: (not x.subagent, x.calls[-1].time or 0), default=None)
         return _Look(

@@ -2,11 +2,12 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable
-from typing import Final
+from collections.abc import Callable, Iterable
+from typing import Any, Final
 
 from msgspec.structs import astuple
 
+from turnmeter.model.cost import Money
 from turnmeter.model.thread import Call, Flag, Meter, Record, Setup
 from turnmeter.rules.prices.lookup import QUARTER_HOUR
 
@@ -34,17 +35,30 @@ class Tally(Record):
     cache_unknown: int = 0  # tokens
     lifetime_unknown: int = 0  # tokens
     meters: dict[Meter, int] | None = None
+    recorded_cost: Money | None = None  # what the source states; calls that state none have their own tally
+
+
+# The other numbers are sums.
+EXTREMES: Final[dict[str, Callable[..., Any]]] = {"time": min, "smallest": min, "largest": max, "peak": max}
+_OPTIONAL: Final = ("time", "reasoning", "recorded_cost")
 
 
 def tallies_of(calls: Iterable[Call]) -> list[Tally]:
     """Leaves out copies."""
-    tallies: dict[tuple[float | None, Setup, int], Tally] = {}
+    tallies: dict[tuple[float | None, Setup, int, bool], Tally] = {}
     for call in calls:
         flags = call.flags
         if flags & (Flag.COPY | Flag.READING):
             continue
         prompt = call.rated_prompt
-        key = call.time and call.time // QUARTER_HOUR, call.setup, bisect_left(PROMPT_BANDS, prompt)
+        # A stated zero is a subscription's, or a model that the source could not price.
+        is_stated = bool(call.recorded_cost)
+        key = (
+            call.time and call.time // QUARTER_HOUR,
+            call.setup,
+            bisect_left(PROMPT_BANDS, prompt),
+            is_stated,
+        )
         tally = tallies.get(key)
         if tally is None:
             tally = tallies[key] = Tally(call.time, call.setup, prompt)
@@ -62,7 +76,7 @@ def tallies_of(calls: Iterable[Call]) -> list[Tally]:
         tally.long_write += call.long_write
         if call.reasoning is not None:
             tally.reasoning = (tally.reasoning or 0) + call.reasoning
-        if flags or call.error or call.meters:
+        if flags or call.error or call.meters or is_stated:
             _add_remarks(tally, call)
     return list(tallies.values())
 
@@ -81,6 +95,8 @@ def _add_remarks(tally: Tally, call: Call) -> None:
         tally.cache_unknown += call.prompt
     if flags & Flag.NO_USAGE:
         tally.no_usage += 1
+    if call.recorded_cost:
+        tally.recorded_cost = (tally.recorded_cost or 0) + call.recorded_cost
     if call.error:
         tally.failed += 1
     if call.meters:
@@ -90,20 +106,13 @@ def _add_remarks(tally: Tally, call: Call) -> None:
 
 
 def merged(tallies: list[Tally]) -> Tally:
-    """The sum of tallies that share their rates, under the first one's time and setup."""
+    """The sum of tallies that share their rates, under the first one's setup."""
     if len(tallies) == 1:
         return tallies[0]
     columns = dict(zip(Tally.__struct_fields__, zip(*map(astuple, tallies), strict=True), strict=True))
-    reasoning = [tokens for tokens in columns.pop("reasoning") if tokens is not None]
     meters = sum(map(Counter, filter(None, columns.pop("meters"))), Counter[Meter]())
-    time, setup, smallest, largest, peak = (columns.pop(name) for name in Tally.__struct_fields__[:5])
-    return Tally(
-        time[0],
-        setup[0],
-        min(smallest),
-        max(largest),
-        max(peak),
-        reasoning=sum(reasoning) if reasoning else None,
-        meters=dict(meters) or None,
-        **{name: sum(column) for name, column in columns.items()},
-    )
+    fields: dict[str, Any] = {"setup": columns.pop("setup")[0], "meters": dict(meters) or None}
+    for name, column in columns.items():
+        known = [value for value in column if value is not None] if name in _OPTIONAL else column
+        fields[name] = EXTREMES.get(name, sum)(known) if known else None
+    return Tally(**fields)

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turnmeter.engine.tallies import Tally
-from turnmeter.model.thread import Attempt, Flag, Thread
+from turnmeter.model.thread import Attempt, Flag, Setup, Thread
 
 
 class Mark(Struct, omit_defaults=True):
@@ -57,18 +57,31 @@ def _cover_subagents(threads: list[Thread]) -> None:
             (thread.attempt,) = attempts.values()
 
 
+def head_for(thread: Thread, setup: Setup) -> Thread:
+    """The thread as if it served only the attempt of its calls with this setup."""
+    if not thread.branch_attempts:
+        return thread
+    return replace(thread, attempt=thread.branch_attempts.get(setup.branch), branch_attempts=None)
+
+
+def heads_by_attempt(thread: Thread) -> Iterator[Thread]:
+    """A thread with marked branches, once for each of their attempts and once for its other calls."""
+    for attempt in (*(thread.branch_attempts or {}).values(), None):
+        yield replace(thread, attempt=attempt, branch_attempts=None)
+
+
 def by_attempt(thread: Thread) -> Iterator[Thread]:
     """The thread once for each attempt that it serves, with the calls of the others as copies."""
     if not thread.branch_attempts:
         yield thread
         return
     owners = [thread.attempt_of(call) for call in thread.calls]
-    for attempt in (*thread.branch_attempts.values(), None):
+    for head in heads_by_attempt(thread):
         calls = [
-            call if owner is attempt else replace(call, flags=call.flags | Flag.COPY)
+            call if owner is head.attempt else replace(call, flags=call.flags | Flag.COPY)
             for call, owner in zip(thread.calls, owners, strict=True)
         ]
-        yield replace(thread, attempt=attempt, branch_attempts=None, calls=calls)
+        yield replace(head, calls=calls)
 
 
 def without_places(marks: Sequence[Mark], taken: Mark) -> list[Mark]:

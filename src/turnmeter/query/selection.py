@@ -1,61 +1,143 @@
 """The filters that mean the same in every command, and the one time zone they share."""
 
 import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta, tzinfo
-from fnmatch import fnmatch
-from functools import cache
+from functools import cached_property
+from itertools import starmap
 from typing import Final
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from turnmeter.errors import TurnmeterError
-from turnmeter.model.thread import Call, Flag, Setup, Thread
-from turnmeter.rules.models import plain_name
+from turnmeter.engine.tallies import Tally
+from turnmeter.errors import TurnmeterError, UsageError
+from turnmeter.model.thread import Block, Call, Flag, Setup, Thread
+from turnmeter.query.dimensions import UNKNOWN, dimension
+from turnmeter.query.labels import Labeller, Timed
+from turnmeter.query.marks import head_for, heads_by_attempt
 from turnmeter.rules.prices.lookup import Prices
+from turnmeter.settings import Settings
 
 _DATE: Final = re.compile(r"(\d{4})[-/.](\d\d?)(?:[-/.](\d\d?))?|(\d{4})(\d\d)(\d\d)")
 _DAYS_AGO: Final = re.compile(r"(\d{1,4})([dw])")
 
 
-class Selection(Struct, frozen=True):
-    """Which calls count. An empty tuple selects all. A call with no time is outside every period."""
+class Selection(Struct, frozen=True, dict=True):
+    """Which calls count. A call with no time is outside every period."""
 
     since: float | None = None
     until: float | None = None  # exclusive
     zone: tzinfo | None = None  # None is the machine's
-    agents: tuple[str, ...] = ()
-    projects: tuple[str, ...] = ()
-    models: tuple[str, ...] = ()
-    sessions: tuple[str, ...] = ()
+    # By dimension, the names or patterns of which a label must match one.
+    filters: dict[str, tuple[str, ...]] = {}
+    hashed: dict[str, tuple[str, ...]] = {}  # the same names as a team's pushed files spell them
     readings: bool = False  # asks for the threads that have no tallies, such as readings of a quota
 
+    def where(self, **filters: str | Iterable[str]) -> "Selection":
+        """With these filters in place of any in the same dimensions. No names means no filter."""
+        given = {key: (names,) if isinstance(names, str) else tuple(names) for key, names in filters.items()}
+        return replace(
+            self,
+            filters={key: names for key, names in (self.filters | given).items() if names},
+            hashed={key: names for key, names in self.hashed.items() if key not in given},
+        )
+
+    def named(self, name: str) -> tuple[str, ...]:
+        """The names that the filter of one dimension was given."""
+        return self.filters.get(name, ())
+
+    def only(self, names: Collection[str]) -> "Selection":
+        """With no period, and only the filters of these dimensions."""
+        dropped = {name: () for name in self.filters if name not in names}
+        return replace(self.where(**dropped), since=None, until=None)
+
+    def accepts(self, name: str, label: str) -> bool:
+        """Whether a label passes the filter of one dimension, if there is one."""
+        verdict = self._verdicts.get((name, label))
+        if verdict is None:
+            verdict = self._verdicts[name, label] = self._judge(name, label or UNKNOWN)
+        return verdict
+
+    def _judge(self, name: str, label: str) -> bool:
+        if name not in self.filters or label in self._spellings[name]:
+            return True
+        return dimension(name).matches(label, self.filters[name])
+
+    @cached_property
+    def _verdicts(self) -> dict[tuple[str, str], bool]:
+        return {}
+
+    @cached_property
+    def _spellings(self) -> dict[str, set[str]]:
+        return {name: {*names, *self.hashed.get(name, ())} for name, names in self.filters.items()}
+
+    @cached_property
+    def filtered(self) -> Labeller:
+        """The dimensions that have a filter."""
+        return Labeller(self.filters, self.zone)
+
+    @cached_property
+    def narrows_threads(self) -> bool:
+        return bool(self.filtered.of_threads)
+
+    @cached_property
+    def narrows_calls(self) -> bool:
+        return self.since is not None or self.until is not None or self.filtered.splits_threads
+
     def has_thread(self, thread: Thread) -> bool:
-        return (
-            (not self.agents or thread.agent in self.agents)
-            and (not self.sessions or thread.session.startswith(self.sessions))
-            and (not self.projects or _names_project(self.projects, thread.project))
+        """A thread that serves several attempts passes if one of them does; `cut` leaves out the rest."""
+        if thread.branch_attempts and self.filtered.reads_attempts:
+            return any(map(self.has_thread, heads_by_attempt(thread)))
+        return all(
+            any(self.accepts(name, label) for label in (entry.label(thread), *entry.wider(thread)))
+            for name, entry in self.filtered.of_threads.items()
         )
 
     def has(self, time: float | None, setup: Setup) -> bool:
+        """Whether a call or a tally of a selected thread passes."""
         if self.since is not None and (time is None or time < self.since):
             return False
         if self.until is not None and (time is None or time >= self.until):
             return False
-        return not self.models or _names_model(self.models, setup.model)
+        filtered = self.filtered
+        if filtered.of_days and not all(starmap(self.accepts, filtered.period(time).items())):
+            return False
+        return not filtered.of_setups or all(
+            self.accepts(name, entry.label(setup)) for name, entry in filtered.of_setups.items()
+        )
 
-    @property
-    def narrows_threads(self) -> bool:
-        return bool(self.agents or self.projects or self.sessions)
-
-    @property
-    def narrows_calls(self) -> bool:
-        return self.since is not None or self.until is not None or bool(self.models)
+    def has_block(self, thread: Thread, block: Block) -> bool:
+        return all(starmap(self.accepts, self.filtered.block(thread, block).items()))
 
     def bills(self, call: Call) -> bool:
         """Whether a call of a selected thread belongs in the figures."""
-        if self.since is None and self.until is None and not self.models:
-            return not call.flags & Flag.COPY
-        return not call.flags & Flag.COPY and self.has(call.time, call.setup)
+        return not call.flags & Flag.COPY and (not self.narrows_calls or self.has(call.time, call.setup))
+
+    def cut(self, thread: Thread) -> Thread:
+        """The thread, with the calls of the attempts that fail the filters turned into copies."""
+        if not (thread.branch_attempts and self.filtered.reads_attempts):
+            return thread
+        calls = [
+            call if self.has_attempt_of(thread, call) else replace(call, flags=call.flags | Flag.COPY)
+            for call in thread.calls
+        ]
+        return replace(thread, calls=calls)
+
+    def has_attempt_of(self, thread: Thread, call: Timed) -> bool:
+        return not thread.branch_attempts or self.has_thread(head_for(thread, call.setup))
+
+    def calls_of(self, thread: Thread) -> list[Call]:
+        """The billed calls of any thread that pass every filter."""
+        if not self.has_thread(thread):
+            return []
+        return [call for call in thread.calls if self.bills(call) and self.has_attempt_of(thread, call)]
+
+    def tallies_in(self, thread: Thread, tallies: list[Tally]) -> list[Tally]:
+        """The tallies of a selected thread that pass."""
+        if not (self.narrows_calls or thread.branch_attempts):
+            return tallies
+        return [x for x in tallies if self.has(x.time, x.setup) and self.has_attempt_of(thread, x)]
 
     def local(self, time: float) -> datetime:
         return (
@@ -75,22 +157,29 @@ class Scope(Struct, frozen=True):
     prices: Prices
 
 
-@cache
-def _names_project(names: tuple[str, ...], project: str) -> bool:
-    """A project is named by its path, its last folders, or a pattern."""
-    path = project.replace("\\", "/").lower()
-    wanted = [name.replace("\\", "/").rstrip("/").lower() for name in names]
-    return any(path == name or path.endswith(f"/{name}") or fnmatch(path, name) for name in wanted)
-
-
-@cache
-def _names_model(names: tuple[str, ...], model: str) -> bool:
-    """A model is named in full, by a pattern, or by one of the words in its name, such as `opus`."""
-    plain = plain_name(model)
-    return any(
-        plain == plain_name(name) or fnmatch(model.lower(), name.lower()) or name.lower() in plain.split("-")
-        for name in names
-    )
+def scope_of(
+    settings: Settings,
+    since: str | None = None,
+    until: str | None = None,
+    timezone: str | None = None,
+    filters: Mapping[str, str | Sequence[str]] | None = None,
+) -> Scope:
+    """From filters as a user writes them."""
+    zone = zone_named(settings.timezone)
+    try:
+        zone = zone_named(timezone) or zone
+        start = period_named(since, zone)[0] if since else None
+        end = period_named(until, zone)[1] if until else None
+    except TurnmeterError as error:
+        raise UsageError(str(error)) from None
+    if start and end and start >= end:
+        raise UsageError("--since is after --until.")
+    selection = Selection(start, end, zone).where(**filters or {})
+    for name, names in selection.filters.items():
+        dimension(name)
+        if not all(names):  # an unset shell variable must not select everything
+            raise UsageError(f"The filter of {name} is empty; `unknown` selects the calls that have none.")
+    return Scope(selection, Prices(settings))
 
 
 def zone_named(name: str | None) -> tzinfo | None:
@@ -118,8 +207,7 @@ def period_named(text: str, zone: tzinfo | None) -> tuple[float, float]:
             after = first + timedelta(1) if day else (first + timedelta(31)).replace(day=1)
         else:
             raise ValueError
-        return datetime.combine(first, time(), zone).timestamp(), datetime.combine(
-            after, time(), zone
-        ).timestamp()
+        start, end = (datetime.combine(day, time(), zone).timestamp() for day in (first, after))
+        return start, end
     except (ValueError, OverflowError, OSError):
         raise TurnmeterError(f"'{text}' is not a date; write 2026-07-14, 2026-07, today or 7d") from None

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from turnmeter.engine.tallies import Tally
 from turnmeter.model.thread import Thread
-from turnmeter.query.selection import Selection
+from turnmeter.query.selection import Scope, Selection
 from turnmeter.rules.prices.lookup import Prices
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ class Store(Protocol):
     def tallies(
         self, selection: Selection, grain: Grain | None = None
     ) -> Iterable[tuple[Thread, list[Tally]]]:
-        """Each thread, without calls or blocks, and its tallies."""
+        """Each thread, without calls or blocks, and its tallies. Neither may be changed."""
 
     def threads(self, selection: Selection, blocks: bool = True) -> Iterator[Thread]:
         """In this process."""
@@ -33,3 +33,13 @@ class Store(Protocol):
         self, function: Callable[[Iterable[Thread]], T], selection: Selection, blocks: bool = True
     ) -> Iterable[T]:
         """The results of a picklable function over batches of threads, in parallel where that pays."""
+
+    def analyse(
+        self, function: Callable[[Scope, Iterable[Thread]], T], scope: Scope, blocks: bool = True
+    ) -> Iterable[T]:
+        """Like `map`, but a batch's result is reused while its threads, the scope and the code stay the same.
+
+        The function must depend on nothing but its arguments. It is a module's own function, or a `partial`
+        of one over plain values and structs. Where the filters leave out no call of a batch, it gets a scope
+        without them, so that reports over different periods share results.
+        """

@@ -74,7 +74,10 @@ def _limits_in(store: Store, scope: Scope) -> dict[_Limit, list[_Window]]:
 def _calls_and_readings(store: Store, scope: Scope) -> Iterator[tuple[Thread, Call]]:
     """A reading that came with no call is the account's, whatever project or model is selected."""
     chosen = scope.selection
-    for selection in chosen, Selection(chosen.since, chosen.until, agents=chosen.agents, readings=True):
+    for selection in (
+        chosen,
+        Selection(chosen.since, chosen.until, readings=True).where(agent=chosen.named("agent")),
+    ):
         for thread in store.threads(selection, blocks=False):
             yield from ((thread, call) for call in thread.calls if call.quotas and selection.bills(call))
 

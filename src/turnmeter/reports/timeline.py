@@ -26,7 +26,7 @@ def choose_session(store: Store, scope: Scope) -> str:
         for tally in tallies:
             if scope.selection.has(tally.time, tally.setup):
                 last_active[thread.session] = max(last_active.get(thread.session, 0), tally.time or 0)
-    named = scope.selection.sessions
+    named = scope.selection.named("session")
     if not last_active:
         raise TurnmeterError(f"no session starts with '{named[0]}'" if named else "there are no sessions")
     if named and named[0] in last_active:
@@ -40,13 +40,13 @@ def _latest(store: Store, scope: Scope, last_active: dict[str, float]) -> str:
     # A tally is dated by its first call, so those of the last quarter of an hour need a closer look.
     since = max(last_active.values()) - QUARTER_HOUR
     recent = tuple(name for name, time in last_active.items() if time > since)
-    threads = store.threads(replace(scope.selection, sessions=recent), blocks=False)
+    threads = store.threads(scope.selection.where(session=recent), blocks=False)
     calls = ((call, thread) for thread in threads for call in thread.calls if scope.selection.bills(call))
     return max((call.time or 0, thread.session) for call, thread in calls)[1]
 
 
 def session_figures(store: Store, scope: Scope, session: str) -> dict[str, Any]:
-    scope = replace(scope, selection=replace(scope.selection, sessions=(session,)))
+    scope = replace(scope, selection=scope.selection.where(session=(session,)))
     threads = [thread for thread in store.threads(scope.selection) if thread.session == session]
     profile, drawn = Profile(("kind",)), []
     for thread in sorted(threads, key=lambda thread: (bool(thread.subagent), thread.started or 0)):

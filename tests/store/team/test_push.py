@@ -103,8 +103,8 @@ def planted(tmp_path):
 
 
 def test_no_planted_text_plain_fingerprint_or_key_leaves(turnmeter, push, planted, place):
-    from turnmeter.cli.inputs import Inputs
     from turnmeter.query.selection import Selection
+    from turnmeter.store.inputs import Inputs
 
     assert push(planted)["calls"] == 8
     decoded = json.dumps(rows_in(place))

@@ -5,7 +5,6 @@ import click
 
 from turnmeter.cli.edits import apply_advice, is_advice, undo
 from turnmeter.cli.empty import why_empty
-from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options.common import input_options
 from turnmeter.cli.options.policy import require_prices
 from turnmeter.cli.output import Output, output_options
@@ -19,6 +18,7 @@ from turnmeter.render.terminal.advice import draw_advice
 from turnmeter.reports.advice.effects import Applied, effects
 from turnmeter.reports.advice.ranking import advise
 from turnmeter.reports.recent import recent_if_long
+from turnmeter.store.inputs import Inputs
 
 _NOT_IN_CSV: Final = ("policy", "setting")
 
@@ -53,7 +53,7 @@ def command(
             f"--apply and --undo show a difference, so they do not go with --{output.format}."
         )
     if undoes:
-        return undo(yes, agents=scope.selection.agents)
+        return undo(yes, agents=scope.selection.named("agent"))
     with inputs.store() as store:
         recent = recent_if_long(store, scope)
         since = recent.selection.stamp(recent.selection.since)

@@ -1,12 +1,12 @@
 import click
 
 from turnmeter.cli.empty import why_empty
-from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options.common import input_options
 from turnmeter.cli.output import Output, output_options
 from turnmeter.query.selection import Scope
 from turnmeter.render.terminal.cache import draw_cache
 from turnmeter.reports.cache import cache_report
+from turnmeter.store.inputs import Inputs
 
 
 @click.command("cache")

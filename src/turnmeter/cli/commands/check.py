@@ -4,7 +4,6 @@ from pathlib import Path
 import click
 from msgspec import ValidationError, convert, json
 
-from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options.amounts import AMOUNT, SHARE
 from turnmeter.cli.options.common import input_options
 from turnmeter.cli.options.sharing import FILE
@@ -15,6 +14,7 @@ from turnmeter.render.terminal.check import as_markdown, draw_check
 from turnmeter.reports.tasks.checks import Baseline, Limit, baseline_of, check
 from turnmeter.reports.tasks.metrics import GAUGES, Measures, is_share
 from turnmeter.settings import write_atomically
+from turnmeter.store.inputs import Inputs
 
 
 def _limits(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> list[Limit]:

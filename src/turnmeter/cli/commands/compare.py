@@ -5,8 +5,9 @@ from functools import cache
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
-from turnmeter.cli.inputs import Inputs
+from turnmeter.cli.inputs import inputs_of
 from turnmeter.cli.options.amounts import SHARE
 from turnmeter.cli.options.common import filter_options, spark_option
 from turnmeter.cli.output import Output, output_options
@@ -18,6 +19,7 @@ from turnmeter.reports.tasks.attempts import Run, Runs, all_runs, select
 from turnmeter.reports.tasks.comparison import Side, compare
 from turnmeter.reports.tasks.report import grouped
 from turnmeter.reports.tasks.sides import runs_named
+from turnmeter.store.inputs import Inputs
 
 
 @click.command("compare")
@@ -57,9 +59,9 @@ def command(
     """
     if not by and not 2 <= len(set(names)) == len(names) <= MAX_SIDES:
         raise click.UsageError(f"Name 2 to {MAX_SIDES} different sides, or give --by.")
-    shared = Inputs(sources + names if by else sources, demo, scope.prices.settings.logs, spark)
+    shared = inputs_of(sources + names if by else sources, demo, spark)
     with ExitStack() as stack:
-        finder = _Finder(stack, scope, shared)
+        finder = _Finder(stack, replace(shared, paths=(*sources, *names), demo=False).scope(scope), shared)
         sides = finder.split(by) if by else list(finder.named(names))
         result = compare(sides, scope, **options)
     result["notes"] = [*finder.notes, *result["notes"]]
@@ -85,7 +87,7 @@ class _Finder:
     def named(self, names: tuple[str, ...]) -> Iterator[Side]:
         for name in names:
             is_path = os.path.exists(name) or ("=" not in name and ("/" in name or os.sep in name))
-            store, runs = self.read(Inputs((name,), spark=self.shared.spark) if is_path else self.shared)
+            store, runs = self.read(inputs_of((name,), spark=self.shared.spark) if is_path else self.shared)
             selection = self.scope.selection
             found = select(runs, selection) if is_path else runs_named(name, runs, selection)
             yield Side(name, self._chosen(name, found), store)

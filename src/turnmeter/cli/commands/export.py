@@ -6,7 +6,6 @@ from typing import IO
 
 import click
 
-from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options.common import input_options
 from turnmeter.cli.options.sharing import FILE, anonymize_option, anonymized, created, spare_inputs
 from turnmeter.cli.output import notice
@@ -17,6 +16,7 @@ from turnmeter.query.selection import Scope
 from turnmeter.render.terminal.table import write_csv
 from turnmeter.reports.export import COLUMNS, call_rows
 from turnmeter.reports.usage import grand_total
+from turnmeter.store.inputs import Inputs
 from turnmeter.store.ledger.pool import batched
 
 _ROWS_A_GROUP = 50_000

@@ -1,6 +1,6 @@
 import click
 
-from turnmeter.cli.inputs import Inputs
+from turnmeter.cli.inputs import inputs_of
 from turnmeter.cli.options.common import filter_options
 from turnmeter.errors import TurnmeterError
 from turnmeter.query.selection import Scope, Selection
@@ -21,11 +21,11 @@ def command(scope: Scope, yes: bool) -> None:
       turnmeter ledger forget --project secret-client
       turnmeter ledger forget --until 2026-06-30
     """
-    if scope.selection == Selection(zone=scope.selection.zone) or "" in scope.selection.sessions:
+    if scope.selection == Selection(zone=scope.selection.zone):
         raise click.UsageError(
             "Say what to forget: --session, --project, --since, --until, --agent or --model."
         )
-    with Inputs(extra_folders=scope.prices.settings.logs).ledger() as ledger:
+    with inputs_of().ledger() as ledger:
         calls = grand_total(ledger, scope).totals.calls
         sessions = {thread.session for thread, _ in ledger.tallies(scope.selection)}
         if not sessions:

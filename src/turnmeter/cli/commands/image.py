@@ -2,7 +2,6 @@ from typing import Any, Final
 
 import click
 
-from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options.common import input_options
 from turnmeter.cli.output import Output, notice, output_options
 from turnmeter.errors import TurnmeterError
@@ -12,6 +11,7 @@ from turnmeter.query.selection import Scope
 from turnmeter.render.terminal.image import draw_calibration, draw_images
 from turnmeter.reports.images.calibration import calibrate
 from turnmeter.reports.images.cost import MOST_STEPS, Pricer, image_costs
+from turnmeter.store.inputs import Inputs
 
 DEFAULT_MODELS: Final = ("claude-opus-5", "claude-haiku-4-5", "gpt-5.5", "gemini-3.5-flash")
 
@@ -57,11 +57,11 @@ def command(
             raise click.UsageError("--calibrate takes no --detail, --platform or --steps.")
         return _calibrate(inputs, scope, output)
     chosen = scope.selection
-    if inputs.demo or chosen.since or chosen.until or chosen.agents or chosen.projects or chosen.sessions:
+    if inputs.demo or chosen.since or chosen.until or chosen.filters.keys() - {"model"}:
         raise click.UsageError("--demo and the filters choose recorded calls, so they need --calibrate.")
     if not inputs.paths:
         raise click.UsageError("Give a size such as 1920x1080, an image file or a folder.")
-    named = dict.fromkeys(name.strip() for names in chosen.models for name in names.split(","))
+    named = dict.fromkeys(name.strip() for names in chosen.named("model") for name in names.split(","))
     setups = [Setup(model, platform=platform.lower()) for model in filter(None, named)]
     pricers = [
         Pricer(setup, detail, steps, scope.prices)

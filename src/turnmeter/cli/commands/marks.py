@@ -7,7 +7,7 @@ from typing import Any, Final
 import click
 from msgspec.structs import replace
 
-from turnmeter.cli.inputs import Inputs
+from turnmeter.cli.inputs import inputs_of
 from turnmeter.cli.output import Output, notice, output_options
 from turnmeter.errors import TurnmeterError
 from turnmeter.model.thread import Attempt
@@ -19,7 +19,6 @@ from turnmeter.render.terminal.table import Column, table
 from turnmeter.reports.tasks.report import OUTCOMES
 from turnmeter.reports.timeline import choose_session
 from turnmeter.rules.prices.lookup import Prices
-from turnmeter.settings import load_settings
 from turnmeter.store.ledger.marks import load_marks, save_marks
 from turnmeter.store.ledger.store import open_ledger
 
@@ -69,8 +68,8 @@ def mark(
         raise click.UsageError("Choose one of --session and --branch.")
     if not (task := task.strip()):
         raise click.UsageError("The task needs a name.")
-    with Inputs(extra_folders=load_settings().logs).ledger() as ledger:
-        within = Selection(projects=projects)
+    with inputs_of().ledger() as ledger:
+        within = Selection().where(project=projects)
         new = Mark(Attempt(task, os.urandom(4).hex()), branch=branch)
         new.sessions = tuple(dict.fromkeys(_session_named(name, ledger, within) for name in sessions))
         new.projects = _projects_with(branch, ledger, within) if branch else ()
@@ -124,7 +123,7 @@ def _projects_with(branch: str, store: Store, within: Selection) -> tuple[str, .
     )
     if not found:
         raise TurnmeterError(f"no call was made on '{branch}'; `turnmeter report --by branch` lists them")
-    if within.projects or len(found) == 1:
+    if within.named("project") or len(found) == 1:
         return tuple(found)
     if around := [project for project in found if project and Path.cwd().is_relative_to(project)]:
         return (max(around, key=len),)

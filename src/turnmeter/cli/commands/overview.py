@@ -3,7 +3,6 @@ import re
 import click
 
 from turnmeter.cli.empty import why_empty
-from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options.common import input_options
 from turnmeter.cli.output import Output, output_options
 from turnmeter.ingest.discovery import places_of
@@ -12,6 +11,7 @@ from turnmeter.query.selection import Scope, Selection
 from turnmeter.render.terminal.overview import draw_nothing_found, draw_overview
 from turnmeter.reports.overview import overview
 from turnmeter.reports.recent import recent_if_long
+from turnmeter.store.inputs import Inputs
 
 
 @click.command("overview")

@@ -4,7 +4,6 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options.common import by_option, input_options
 from turnmeter.cli.options.sharing import FILE, anonymize_option, anonymized, created, spare_inputs
 from turnmeter.cli.output import Output, notice, output_options
@@ -14,6 +13,7 @@ from turnmeter.render.terminal.profile import draw_profile
 from turnmeter.reports.page.flame import LEVELS
 from turnmeter.reports.profile import GROUPS, profile
 from turnmeter.reports.usage import grand_total
+from turnmeter.store.inputs import Inputs
 
 
 @click.command("profile")

@@ -5,12 +5,11 @@ from typing import Final
 import click
 from msgspec import json
 
-from turnmeter.cli.inputs import Inputs
+from turnmeter.cli.inputs import inputs_of
 from turnmeter.cli.options.common import Names
 from turnmeter.cli.output import Output, notice, output_options
 from turnmeter.query.selection import Selection
 from turnmeter.render.terminal.text import counted
-from turnmeter.settings import load_settings
 from turnmeter.store.team import require
 
 SHAREABLE: Final = ("project", "branch", "target", "tool", "skill", "subagent", "task", "tag", "host", "id")
@@ -79,8 +78,8 @@ def command(
             key.save()
             notice(f"Made a team key in {key_path()}. Everyone who pushes needs it, there or in {VARIABLE}.")
     shared = {name for names in share for name in (SHAREABLE if "all" in names else names)}
-    selection = Selection(agents=tuple(name.lower() for name in agents), projects=projects)
-    with Inputs(paths, extra_folders=load_settings().logs).ledger() as ledger:
+    selection = Selection().where(agent=agents, project=projects)
+    with inputs_of(paths).ledger() as ledger:
         push = Push(ledger, place, key, user, shared)
         if dry_run:
             for batch in push.batches(selection):

@@ -3,13 +3,13 @@ from datetime import UTC
 import click
 from msgspec.structs import replace
 
-from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options.common import input_options
 from turnmeter.cli.output import Output, output_options
 from turnmeter.ingest.statements import read_statement
 from turnmeter.query.selection import Scope
 from turnmeter.render.terminal.reconcile import draw_reconciliation
 from turnmeter.reports.reconcile import reconcile
+from turnmeter.store.inputs import Inputs
 
 
 @click.command("reconcile")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from turnmeter.cli.inputs import Inputs
+from turnmeter.cli.inputs import inputs_of
 from turnmeter.cli.options.amounts import DOLLARS
 from turnmeter.cli.output import notice
 from turnmeter.errors import TurnmeterError
@@ -88,7 +88,7 @@ def command(
 
 def _show_profile(path: Path, scope: Scope) -> bool:
     """On stderr, since stdout is the program's. False if there were no calls."""
-    with Inputs((str(path),)).store() as store:
+    with inputs_of((str(path),)).store() as store:
         grand = grand_total(store, scope)
         total = grand.totals
         if not total.calls:

@@ -1,7 +1,6 @@
 import click
 
 from turnmeter.cli.empty import why_empty
-from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options.common import by_option, input_options
 from turnmeter.cli.output import Output, output_options
 from turnmeter.errors import TurnmeterError
@@ -10,6 +9,7 @@ from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
 from turnmeter.render.terminal.report import draw_report
 from turnmeter.reports.usage import GROUPS, PERIODS, Report, report
+from turnmeter.store.inputs import Inputs
 
 UNGROUPED = ("call", "limit-window")
 MAX_CALLS_DRAWN = 250_000

@@ -1,11 +1,11 @@
 import click
 
-from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options.common import by_option, input_options
 from turnmeter.cli.output import Output, output_options
 from turnmeter.query.selection import Scope
 from turnmeter.render.terminal.screens import draw_screens
 from turnmeter.reports.images.screens import DEFAULT_GROUPS, GROUPS, screens
+from turnmeter.store.inputs import Inputs
 
 
 @click.command("screens")

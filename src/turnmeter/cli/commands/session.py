@@ -3,12 +3,12 @@ import os
 import click
 from msgspec.structs import replace
 
-from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options.common import input_options
 from turnmeter.cli.output import Output, output_options
 from turnmeter.query.selection import Scope
 from turnmeter.render.terminal.session import draw_session
 from turnmeter.reports.timeline import choose_session, session_figures
+from turnmeter.store.inputs import Inputs
 
 
 @click.command("session", options_metavar="[OPTIONS] [ID]")
@@ -26,7 +26,7 @@ def command(inputs: Inputs, scope: Scope, output: Output, follow: bool) -> None:
     first = inputs.paths[0] if inputs.paths else ""
     if first and not os.path.exists(first) and "://" not in first:
         inputs = replace(inputs, paths=inputs.paths[1:])
-        scope = replace(scope, selection=replace(scope.selection, sessions=(first,)))
+        scope = replace(scope, selection=scope.selection.where(session=(first,)))
     if follow:
         from turnmeter.cli.follow import follow_session
 

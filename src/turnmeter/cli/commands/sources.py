@@ -1,9 +1,8 @@
 import click
 
-from turnmeter.cli.inputs import Inputs
+from turnmeter.cli.inputs import inputs_of
 from turnmeter.cli.output import Output, output_options
 from turnmeter.render.terminal.sources import draw_sources
-from turnmeter.settings import load_settings
 from turnmeter.store.ledger.inventory import inventory
 
 
@@ -13,6 +12,6 @@ from turnmeter.store.ledger.inventory import inventory
 @output_options
 def command(output: Output, paths: tuple[str, ...], demo: bool) -> None:
     """What was found and where, what was skipped, and why."""
-    with Inputs(paths, demo, load_settings().logs).ledger() as ledger:
+    with inputs_of(paths, demo).ledger() as ledger:
         result = inventory(ledger)
     output.emit(result, result["rows"], lambda: draw_sources(result))

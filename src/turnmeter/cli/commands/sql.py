@@ -1,10 +1,10 @@
 import click
 
-from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options.common import input_options
 from turnmeter.cli.output import Output, output_options
 from turnmeter.query.selection import Scope
 from turnmeter.render.terminal.table import Column, table
+from turnmeter.store.inputs import Inputs
 from turnmeter.store.ledger.sql import VIEWS, query
 
 

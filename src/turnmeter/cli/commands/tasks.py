@@ -3,12 +3,12 @@ from typing import Any
 import click
 
 from turnmeter.cli.commands.marks import COMMANDS
-from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options.common import input_options
 from turnmeter.cli.output import Output, output_options
 from turnmeter.query.selection import Scope
 from turnmeter.render.terminal.tasks import draw_tasks
 from turnmeter.reports.tasks.report import tasks
+from turnmeter.store.inputs import Inputs
 
 
 class _Tasks(click.Command):

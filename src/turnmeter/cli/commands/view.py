@@ -2,23 +2,22 @@ import threading
 from collections.abc import Mapping
 from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
-from typing import Any, Final
+from typing import Any
 
 import click
 from msgspec.structs import replace
 
-from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options.common import input_options
 from turnmeter.cli.options.sharing import FILE, anonymize_option, anonymized, created, spare_inputs
 from turnmeter.cli.output import notice
 from turnmeter.errors import TurnmeterError
 from turnmeter.policy.settings import OPTIONS
+from turnmeter.query.dimensions import OF_CALLS
 from turnmeter.query.selection import Scope, Selection, period_named
 from turnmeter.render.web import document
 from turnmeter.reports.page.file import all_sections
 from turnmeter.reports.page.sections import Page, Section
-
-_NAMED: Final = ("agent", "project", "model", "session")
+from turnmeter.store.inputs import Inputs
 
 
 @click.command("view")
@@ -85,7 +84,8 @@ def _serve(
 
 def _narrowed(selection: Selection, asked: Mapping[str, str]) -> Selection:
     """A filter that is set in the page takes the place of the command's."""
-    changes: dict[str, Any] = {f"{name}s": (asked[name],) for name in _NAMED if asked.get(name)}
+    selection = selection.where(**{name: asked[name] for name in OF_CALLS if asked.get(name)})
+    changes: dict[str, Any] = {}
     for end, name in enumerate(("since", "until")):
         if asked.get(name):
             changes[name] = period_named(asked[name], selection.zone)[end]
@@ -98,5 +98,6 @@ def _narrowed(selection: Selection, asked: Mapping[str, str]) -> Selection:
 def _described(selection: Selection, hide: bool) -> dict[str, str]:
     ends = {"since": selection.since, "until": selection.until and selection.until - 1}
     days = {name: selection.local(time).date().isoformat() for name, time in ends.items() if time}
-    given = {name: getattr(selection, f"{name}s") for name in _NAMED}
-    return days | {name: "filtered" if hide else ", ".join(names) for name, names in given.items() if names}
+    if hide:  # a tag's key is a name too
+        return days | {name.partition(":")[0]: "filtered" for name in selection.filters}
+    return days | {name: ", ".join(names) for name, names in selection.filters.items()}

@@ -9,10 +9,10 @@ from typing import IO, Final
 
 import click
 
-from turnmeter.cli.inputs import Inputs
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
 from turnmeter.settings import replacing
+from turnmeter.store.inputs import Inputs
 
 FILE: Final = click.Path(dir_okay=False, path_type=Path)
 
@@ -32,8 +32,8 @@ def anonymized(store: Store, scope: Scope, secret: str | None) -> tuple[Store, S
         return store, scope
     from turnmeter.store.team.anonymous import AnonymousStore
 
-    hidden = AnonymousStore(store, secret, scope.prices)
-    return hidden, hidden.scope(scope)
+    hidden = AnonymousStore(store, secret, scope)
+    return hidden, hidden.scope
 
 
 def spare_inputs(target: Path | None, inputs: Inputs) -> None:

@@ -9,8 +9,6 @@ from math import ceil
 from statistics import mean, median
 from typing import Final, NamedTuple
 
-from msgspec.structs import replace
-
 from turnmeter.model.thread import Block, Kind, Thread, Trait
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
@@ -131,7 +129,7 @@ def typical_compactions(store: Store, scope: Scope) -> dict[str, CompactionStats
         x for own in sessions.values() for x in nlargest(_SESSIONS_MEASURED, sorted(own), key=own.__getitem__)
     ]
     parts = (
-        store.map(partial(_compactions_in, scope), replace(scope.selection, sessions=tuple(latest)))
+        store.map(partial(_compactions_in, scope), scope.selection.where(session=tuple(latest)))
         if latest
         else ()
     )

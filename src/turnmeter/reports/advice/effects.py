@@ -30,7 +30,7 @@ def effects(store: Store, scope: Scope, changes: Sequence[Applied]) -> list[dict
     return [
         _effect(store, scope, batch, since)
         for batch, since in _latest(changes)
-        if not scope.selection.agents or batch[0].agent in scope.selection.agents
+        if scope.selection.accepts("agent", batch[0].agent)
     ]
 
 
@@ -49,7 +49,7 @@ def _latest(changes: Sequence[Applied]) -> Iterator[tuple[list[Applied], float]]
 
 def _effect(store: Store, scope: Scope, batch: list[Applied], since: float) -> dict[str, Any]:
     first, last = min(x.start for x in batch), max(x.start for x in batch)
-    selection = replace(scope.selection, agents=(batch[0].agent,), since=since, until=None)
+    selection = replace(scope.selection.where(agent=batch[0].agent), since=since, until=None)
     before, after = defaultdict[str, Totals](Totals), defaultdict[str, Totals](Totals)
     older = set()
     for thread, call, tally, rates in priced_calls(store, replace(scope, selection=selection)):

@@ -140,7 +140,7 @@ def _on_a_sample(search: Search, histories: dict[str, _History]) -> Search:
         stride = history.calls.total() // _SEARCHED_CALLS + 1
         sessions += (own := ranked[min(stride // 2, len(ranked) - 1) :: stride])
         bills[agent] = sum(history.costs[name] for name in own)
-    selection = replace(search.scope.selection, sessions=tuple(sessions))
+    selection = search.scope.selection.where(session=tuple(sessions))
     return search._replace(scope=replace(search.scope, selection=selection), bills=bills)
 
 

@@ -5,8 +5,6 @@ from itertools import accumulate
 from math import ceil
 from typing import Final
 
-from msgspec.structs import replace
-
 from turnmeter.reports.page.sections import MOST_SESSIONS, Page, Section
 from turnmeter.reports.recent import recent_if_long
 from turnmeter.reports.usage import UNKNOWN
@@ -69,5 +67,5 @@ def _sampled(page: Page) -> tuple[Page, int]:
     stride = max(1, ceil(recent.by_session.total["calls"] / CALLS_REPLAYED))
     chosen = rows[min(stride, len(rows)) // 2 :: stride]
     names = tuple(row["session"] if row["session"] != UNKNOWN else "" for row in chosen)
-    threads = page.store.threads(replace(page.scope.selection, sessions=names))
+    threads = page.store.threads(page.scope.selection.where(session=names))
     return Page(MemoryStore(thread for thread in threads if thread.session in names), page.scope), len(chosen)

@@ -72,7 +72,7 @@ class Page:
         if not name.startswith("session/"):
             raise TurnmeterError("the page has no such section")
         session = name.removeprefix("session/")
-        selection = replace(self.scope.selection, sessions=(session,) if session != UNKNOWN else ())
+        selection = self.scope.selection.where(session=(session,) if session != UNKNOWN else ())
         survey = Survey(self.store, replace(self.scope, selection=selection), {session}, unfolded=set())
         return survey.finish().layers(session)
 

@@ -203,7 +203,8 @@ def _run_of(thread: Thread, scope: Scope) -> Run:
     run.has_calls, run.has_copies = bool(calls), len(calls) < len(thread.calls)
     run.has_content = thread.depth > Depth.COUNTS and bool(calls)
     run.passes_filters = scope.selection.has_thread(thread) and (
-        not scope.selection.models or any(scope.selection.has(call.time, call.setup) for call in calls)
+        not scope.selection.filtered.splits_threads
+        or any(scope.selection.has(call.time, call.setup) for call in calls)
     )
     run.note_times([call.time for call in calls if call.time is not None] if calls else _birth(thread))
     rates_of, add, idle_since = scope.prices.of, run.spend.add, None
@@ -301,7 +302,7 @@ def select(runs: list[Run], selection: Selection, nested_apart: bool = False) ->
             )
         if undated:
             notes.append(f"{undated:,} attempts or sessions have no time, and belong to no period.")
-    if selection.models and any(len(run.models) > 1 for run in runs):
+    if selection.named("model") and any(len(run.models) > 1 for run in runs):
         notes.append("An attempt that used the chosen model counts whole, with its calls to other models.")
     attempts, sessions = [x for x in runs if x.attempt.task], [x for x in runs if not x.attempt.task]
     if attempts and (outside := sum(run.spend.calls for run in sessions)):

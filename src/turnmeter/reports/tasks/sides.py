@@ -8,7 +8,6 @@ from typing import Final
 from msgspec.structs import replace
 
 from turnmeter.errors import TurnmeterError
-from turnmeter.model.thread import Setup
 from turnmeter.query.selection import Selection, period_named
 from turnmeter.reports.tasks.attempts import Run, Runs, select
 from turnmeter.reports.tasks.report import namer
@@ -45,7 +44,7 @@ def _test(group: str, value: str, runs: list[Run], selection: Selection) -> Call
     if value in names:
         names = {value}
     elif group == "model":
-        names = {name for name in names if Selection(models=(value,)).has(None, Setup(name))}
+        names = {name for name in names if Selection().where(model=value).accepts("model", name)}
     else:
         names = {
             name for name in names if fnmatchcase(name, value) or name.endswith((f"/{value}", f"\\{value}"))

@@ -1,17 +1,19 @@
-"""Store whose threads have lost their names before any analysis sees them, so that no figure can leak one."""
+"""A store whose threads lose their names before any analysis sees them, so that no figure can leak one."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache, partial
-from sys import intern
-from typing import Final, NamedTuple, TypeVar
+from functools import cached_property, lru_cache, partial
+from typing import Final, TypeVar
 
 from msgspec.structs import replace
 
 from turnmeter.engine.tallies import Tally
-from turnmeter.model.thread import Attempt, Block, Call, Depth, Setup, Thread
+from turnmeter.errors import TurnmeterError
+from turnmeter.model.thread import Attempt, Block, Call, Setup, Thread
+from turnmeter.query.dimensions import TAG, UNKNOWN
+from turnmeter.query.labels import Labeller
+from turnmeter.query.marks import head_for
 from turnmeter.query.selection import Scope, Selection
 from turnmeter.query.store import Grain, Store
-from turnmeter.reports.advice.options import CODING_AGENTS
 from turnmeter.rules.prices.lookup import Prices
 from turnmeter.settings import Settings
 from turnmeter.store.redaction import Redaction
@@ -28,11 +30,14 @@ _PURPOSES: Final = (
     "title",
     "tool",
 )
+_AGENTS: Final = """
+    api claude-code cline codex copilot gemini-cli harbor inspect mini-swe-agent opencode otel pi roo sheet
+"""
 # Words that are not the user's.
 _COMMON: Final = {
     "purpose": frozenset(_PURPOSES),
-    "agent": CODING_AGENTS | {"api", "harbor", "inspect", "otel", "sheet"},
-    "key": frozenset(("config", "tool_version")),
+    "agent": frozenset(_AGENTS.split()),
+    "key": frozenset(("config", "tool_version", "user")),
 }
 _NOBODY: Final = ("\0",)  # a filter that nothing passes; an empty one passes all
 
@@ -43,7 +48,7 @@ class _Key(TeamKey):
 
 
 class _Pseudonyms(Redaction):
-    """Stricter than a team's disguise, since the readers are strangers. Fingerprints are never shown."""
+    """Stricter than a team's redaction, since the readers are strangers. Fingerprints are never shown."""
 
     def __init__(self, secret: str) -> None:
         super().__init__(_Key(secret), shared=())
@@ -53,6 +58,12 @@ class _Pseudonyms(Redaction):
         hidden.project = self._name("project", thread.project)
         hidden.agent = self._name("agent", thread.agent)
         return hidden
+
+    def dimension(self, name: str) -> str:
+        return TAG + self._name("key", name.removeprefix(TAG)) if name.startswith(TAG) else name
+
+    def session(self, name: str) -> str:
+        return self._id(name)
 
     def tally(self, tally: Tally) -> Tally:
         return replace(tally, setup=self._setup(tally.setup))
@@ -105,76 +116,78 @@ class _Pseudonyms(Redaction):
 _pseudonyms: Final = lru_cache(1)(_Pseudonyms)
 
 
-class _Session(NamedTuple):
-    """All that filters read of a thread, in a fraction of its memory."""
-
-    agent: str
-    session: str
-    project: str
-
-    @classmethod
-    def of(cls, thread: Thread) -> "_Session":
-        return cls(intern(thread.agent), thread.session, intern(thread.project))
-
-    def head(self) -> Thread:
-        return Thread("", self.agent, self.session, Depth.COUNTS, project=self.project)
-
-
 class AnonymousStore:
-    """Its selections speak of pseudonyms: `scope` translates the user's."""
+    """Another store under pseudonyms. `scope` is the user's, with its filters translated into those."""
 
-    def __init__(self, store: Store, secret: str, prices: Prices) -> None:
-        self._store, self._secret, self._names = store, secret, _pseudonyms(secret)
-        self._real_prices = prices
-        sessions = {_Session.of(head) for head, _ in store.tallies(Selection())}
-        self._sessions = {real: _Session.of(self._names.of(real.head())) for real in sessions}
+    def __init__(self, store: Store, secret: str, scope: Scope) -> None:
+        self._store = store
+        self._secret = secret
+        self._real = scope
+        self._names = _pseudonyms(secret)
+        chosen = scope.selection
+        if chosen.filtered.of_blocks:
+            raise TurnmeterError(f"--{min(chosen.filtered.of_blocks)} does not combine with --anonymize")
+        named = [*chosen.filtered.of_threads, *chosen.filtered.of_setups]
+        translated = {self._names.dimension(name): {*self._passing(name)} or _NOBODY for name in named}
+        selection = chosen.where(**dict.fromkeys(named, ())).where(**translated)
+        self.scope = Scope(selection, Prices(self._names.settings(scope.prices.settings)))
 
-    def scope(self, scope: Scope) -> Scope:
-        translated = {}
-        for field in ("agent", "project", "session"):
-            if given := getattr(scope.selection, f"{field}s"):
-                passes = Selection(**{f"{field}s": given}).has_thread
-                names = {
-                    getattr(hidden, field) for real, hidden in self._sessions.items() if passes(real.head())
-                }
-                translated[f"{field}s"] = tuple(sorted(names - {""})) or _NOBODY
-        return Scope(
-            replace(scope.selection, **translated), Prices(self._names.settings(scope.prices.settings))
-        )
+    def _passing(self, name: str) -> Iterator[str]:
+        """The pseudonyms of the labels that pass one of the user's filters."""
+        chosen = self._real.selection.only([name])
+        hidden = Labeller([self._names.dimension(name)])
+        for thread, tallies in self._store.tallies(chosen, Grain((name,), self._real.prices)):
+            for tally in chosen.tallies_in(thread, tallies):
+                yield from hidden.thread(self._names.of(head_for(thread, tally.setup))).values()
+                setup = self._names.tally(tally).setup
+                yield from (entry.label(setup) or UNKNOWN for entry in hidden.of_setups.values())
+            if not tallies:
+                yield from hidden.thread(self._names.of(thread)).values()
 
-    def _real(self, selection: Selection) -> Selection:
-        """It may take in more threads than were asked for, and never fewer."""
-        if not selection.narrows_threads:
-            return selection
-        sessions = {
-            real.session for real, hidden in self._sessions.items() if selection.has_thread(hidden.head())
-        }
-        return replace(selection, agents=(), projects=(), sessions=tuple(sessions) or _NOBODY)
+    @cached_property
+    def _real_sessions(self) -> dict[str, str]:
+        sessions = {head.session for head, _ in self._store.tallies(Selection())}
+        return {self._names.session(session) or UNKNOWN: session or UNKNOWN for session in sessions}
+
+    def _widened(self, selection: Selection) -> Selection:
+        """A selection of real names that takes in all that this one does, and perhaps more."""
+        wider = replace(selection, filters={}, hashed={})
+        if not selection.named("session"):
+            return wider
+        sessions = self._real_sessions.items()
+        wanted = [real for hidden, real in sessions if selection.accepts("session", hidden)]
+        return wider.where(session=wanted or _NOBODY)
 
     def tallies(
         self, selection: Selection, grain: Grain | None = None
     ) -> Iterator[tuple[Thread, list[Tally]]]:
-        if grain:  # threads are chosen below, so their sums must keep sessions apart
-            grain = Grain(
-                (*grain.by, "session") if selection.narrows_threads else grain.by, self._real_prices
-            )
-        for head, tallies in self._store.tallies(self._real(selection), grain):
+        if grain:  # the filters are applied below, so the sums must keep their labels apart
+            by = (*grain.by, *selection.filters)
+            grain = None if any(name.startswith(TAG) for name in by) else Grain(by, self._real.prices)
+        for head, tallies in self._store.tallies(self._widened(selection), grain):
             if selection.has_thread(hidden := self._names.of(head)):
-                yield hidden, list(map(self._names.tally, tallies))
+                shown = [self._names.tally(x) for x in tallies]
+                if not selection.narrows_calls or selection.tallies_in(hidden, shown):
+                    yield hidden, shown
 
     def threads(self, selection: Selection, blocks: bool = True) -> Iterator[Thread]:
-        return _hidden(self._names, selection, self._store.threads(self._real(selection), blocks))
+        return _hidden(self._names, selection, self._store.threads(self._widened(selection), blocks))
 
     def map(
         self, function: Callable[[Iterable[Thread]], T], selection: Selection, blocks: bool = True
     ) -> Iterable[T]:
-        return self._store.map(
-            partial(_apply, function, self._secret, selection), self._real(selection), blocks
-        )
+        hiding = partial(_apply, function, self._secret, selection)
+        return self._store.map(hiding, self._widened(selection), blocks)
+
+    def analyse(
+        self, function: Callable[[Scope, Iterable[Thread]], T], scope: Scope, blocks: bool = True
+    ) -> Iterable[T]:
+        """Nothing is kept, since the pseudonyms last for one run."""
+        return self.map(partial(function, scope), scope.selection, blocks)
 
 
 def _hidden(names: _Pseudonyms, selection: Selection, threads: Iterable[Thread]) -> Iterator[Thread]:
-    return filter(selection.has_thread, map(names.of, threads))
+    return map(selection.cut, filter(selection.has_thread, map(names.of, threads)))
 
 
 def _apply(

@@ -13,9 +13,12 @@ import pyarrow.compute as pc
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from turnmeter.errors import TurnmeterError
+from turnmeter.model.thread import Thread
+from turnmeter.query.labels import Labeller
 from turnmeter.settings import home, private_folder
 from turnmeter.store.ledger.pool import batched
 from turnmeter.store.team import objects
+from turnmeter.store.team.columns import from_arrow
 from turnmeter.store.team.layout import SCHEMA, opened
 from turnmeter.store.team.objects import Entry
 
@@ -25,6 +28,7 @@ INDEX_SCHEMA: Final = pa.schema(
     [*_STORED, ("file", pa.int64()), ("row", pa.int64()), ("key_id", pa.string())]
 )
 
+HEADS_AT_A_TIME: Final = 10_000
 _FILES_WORTH_KEEPING: Final = 50
 _GROUPS: Final = 200  # new files are read, and their rows joined, in about this many
 
@@ -64,6 +68,16 @@ def rows_at(table: pa.Table, rows: np.ndarray) -> pa.Table:
         batches.append(batch if np.array_equal(own, np.arange(len(batch))) else batch.take(own))
         start += len(batch)
     return pa.Table.from_batches(batches, table.schema)
+
+
+def heads_of(index: pa.Table, labeller: Labeller | None = None) -> Iterator[Thread]:
+    """Each row's thread, without calls and blocks. With a labeller, only the fields that it reads are set."""
+    if labeller:
+        read = {field for entry in labeller.of_threads.values() for field in entry.fields}
+        marks = ["branch_attempts"] if labeller.reads_attempts else []
+        index = index.select([*{"id", "agent", "session", "depth", *read, *marks}])
+    for batch in index.to_batches(HEADS_AT_A_TIME):
+        yield from from_arrow(batch.to_struct_array(), Thread)
 
 
 def standing_rows(index: pa.Table) -> pa.ChunkedArray:

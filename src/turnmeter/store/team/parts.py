@@ -15,7 +15,9 @@ class Part(NamedTuple):
     address: str
     rows: list[int]  # ascending
     calls: int
-    settled: dict[int, bytes]  # for rows that share calls, the thread as it is billed, less blocks
+    is_whole: bool  # all their calls are selected
+    has_undated_calls: bool
+    deduplicated: dict[int, bytes]  # for rows that share calls, the thread as it is billed, less blocks
 
 
 def threads_of(part: Part, blocks: bool) -> Iterator[Thread]:
@@ -30,17 +32,18 @@ def threads_of(part: Part, blocks: bool) -> Iterator[Thread]:
             for row, thread in zip(
                 rows, from_arrow(chosen[: len(rows)].to_struct_array(), Thread), strict=True
             ):
-                if row in part.settled:
-                    thread, stored = decode_head(part.settled[row]), thread
+                if row in part.deduplicated:
+                    thread, stored = decode_head(part.deduplicated[row]), thread
                     thread.blocks = stored.blocks
                 yield thread
 
 
-class Batch:
+class PushedThreads:
     """The threads of several parts."""
 
     def __init__(self, parts: list[Part], blocks: bool) -> None:
-        self.parts, self.blocks = parts, blocks
+        self.parts = parts
+        self.blocks = blocks
 
     def __iter__(self) -> Iterator[Thread]:
         return (thread for part in self.parts for thread in threads_of(part, self.blocks))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from turnmeter.errors import TurnmeterError
 from turnmeter.query.selection import Selection
-from turnmeter.query.store import Store
+from turnmeter.store.batches import BatchedStore
 from turnmeter.store.ledger.store import Ledger
 from turnmeter.store.team import SUFFIX, objects, require
 from turnmeter.store.team.objects import Entry
@@ -39,7 +39,7 @@ def open_places(given: Iterable[str]) -> Iterator[Places]:
 
 
 @contextmanager
-def team_store(places: Places, others: Ledger) -> Iterator[Store]:
+def team_store(places: Places, others: Ledger) -> Iterator[BatchedStore]:
     """The pushed files, and the threads of `others` as if pushed too, so that no call counts twice."""
     require("team")
     from turnmeter.store.team.store import TeamStore
@@ -55,10 +55,12 @@ def team_store(places: Places, others: Ledger) -> Iterator[Store]:
         key = key_of_team(key_id, "reading logs together with pushed files")
     with TemporaryDirectory(prefix="turnmeter-") as folder:
         Push(others, objects.address_of(folder), key, user="").send(Selection())
-        yield TeamStore([*places.pushed, *objects.files_under(folder, SUFFIX)], places.name)
+        yield TeamStore(
+            [*places.pushed, *objects.files_under(folder, SUFFIX)], places.name, keeps_results=False
+        )
 
 
-def spark_store(store: Store, master: str) -> AbstractContextManager[Store]:
+def spark_store(store: BatchedStore, master: str) -> AbstractContextManager[BatchedStore]:
     require("spark")
     from turnmeter.store.team.spark import on_spark
 

@@ -67,7 +67,7 @@ class Push:
         save_pushed(self._ledger, self._folder, self._after)
 
     def _new(self, selection: Selection, there: set[int]) -> Iterator[tuple[Summary, Thread]]:
-        disguise = Redaction(self._key, self._shared)
+        redaction = Redaction(self._key, self._shared)
         passed_over = set()
         for thread in self._ledger.threads(Selection()):
             name = self._key.digest(encode((thread.agent, thread.session, thread.id)))
@@ -78,12 +78,12 @@ class Push:
             self._after[digest] = name
             if digest not in there:
                 there.add(digest)
-                disguised = disguise.thread(thread, self._user)
-                summary = summary_of(disguised, digest)
+                redacted = redaction.thread(thread, self._user)
+                summary = summary_of(redacted, digest)
                 self.counts["threads"] += 1
                 self.counts["calls"] += sum(tally.calls for tally in summary.tallies)
                 self.counts["blocks"] += len(thread.blocks)
-                yield summary, disguised
+                yield summary, redacted
         self._after |= {digest: name for digest, name in self._before.items() if name in passed_over}
 
     def _withdrawn(self, there: Iterable[tuple[int, int]]) -> Iterator[tuple[Summary, Thread]]:

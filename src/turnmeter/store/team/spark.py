@@ -2,49 +2,49 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Final, TypeVar
 
 from py4j.protocol import Py4JError  # type: ignore[import-untyped]
 from pyspark import SparkConf, SparkContext, StorageLevel
 from pyspark.errors import PySparkException
 
+from turnmeter.engine.tallies import Tally
 from turnmeter.errors import TurnmeterError
 from turnmeter.model.thread import Thread
 from turnmeter.query.selection import Selection
-from turnmeter.query.store import Store
-from turnmeter.store.ledger.pool import batched
-from turnmeter.store.team.store import TeamStore
+from turnmeter.query.store import Grain
+from turnmeter.store.batches import Batch, BatchedStore, Job, apply
 
 T = TypeVar("T")
 
-_CALLS_A_BATCH: Final = 5000
 _MAX_TASKS: Final = 2000
 
 
-class SparkStore:
-    """Another store, with Spark as their `map`."""
+class SparkStore(BatchedStore):
+    """Another store, whose batches run on Spark. A team's files are read by the executors themselves."""
 
-    def __init__(self, store: Store, master: str) -> None:
-        self._store, self._master = store, master
-        self.tallies, self.threads = store.tallies, store.threads
+    def __init__(self, store: BatchedStore, master: str) -> None:
+        self._store = store
+        self._master = master
         self.context: SparkContext | None = None
 
-    def map(
-        self, function: Callable[[Iterable[Thread]], T], selection: Selection, blocks: bool = True
-    ) -> Iterator[T]:
-        batches: list[Iterable[Thread]]
-        if isinstance(self._store, TeamStore):  # the executors read the files themselves
-            batches = [*self._store.batches(selection, blocks)]
-        else:
-            batches = [*batched(self.threads(selection, blocks), lambda x: len(x.calls), _CALLS_A_BATCH)]
-        if not batches:
+    def tallies(
+        self, selection: Selection, grain: Grain | None = None
+    ) -> Iterable[tuple[Thread, list[Tally]]]:
+        return self._store.tallies(selection, grain)
+
+    def batches(self, selection: Selection, blocks: bool) -> list[Batch]:
+        return self._store.batches(selection, blocks)
+
+    def run(self, jobs: Sequence[Job[T]]) -> Iterator[T]:
+        if not jobs:
             return
+        loaded = [(function, batch.load()) for function, batch in jobs]
         try:
-            tasks = self._started().parallelize(batches, min(len(batches), _MAX_TASKS))
-            results = tasks.map(partial(_run, function)).persist(StorageLevel.MEMORY_AND_DISK)
+            tasks = self._started().parallelize(loaded, min(len(loaded), _MAX_TASKS))
+            results = tasks.map(_run).persist(StorageLevel.MEMORY_AND_DISK)
             results.count()  # all run at once, and then come here a few at a time
             for result in results.toLocalIterator(prefetchPartitions=True):
                 if isinstance(result, TurnmeterError):
@@ -64,7 +64,7 @@ class SparkStore:
 
 
 @contextmanager
-def on_spark(store: Store, master: str) -> Iterator[Store]:
+def on_spark(store: BatchedStore, master: str) -> Iterator[BatchedStore]:
     spark = SparkStore(store, master)
     try:
         yield spark
@@ -73,10 +73,10 @@ def on_spark(store: Store, master: str) -> Iterator[Store]:
             spark.context.stop()
 
 
-def _run(function: Callable[[Iterable[Thread]], T], threads: Iterable[Thread]) -> T | TurnmeterError:
+def _run(job: tuple[Callable[[Iterable[Thread]], T], Iterable[Thread]]) -> T | TurnmeterError:
     """The user's errors come back as values; Spark would retry them and bury the message."""
     try:
-        return function(threads)
+        return apply(job)
     except (TurnmeterError, FileNotFoundError, PermissionError) as error:
         return TurnmeterError(f"on a Spark executor: {error}")
 

@@ -1,43 +1,44 @@
 """Pushed files as a store: every call once, whichever machines pushed it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Final, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import Final
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec.structs import replace
+from xxhash import xxh3_64_intdigest
 
 from turnmeter.engine.duplicates import settle, standings
 from turnmeter.engine.tallies import Tally, tallies_of
 from turnmeter.errors import TurnmeterError
-from turnmeter.model.thread import Attempt, Setup, Thread
+from turnmeter.model.thread import Attempt, Thread
+from turnmeter.query.dimensions import UNKNOWN
 from turnmeter.query.selection import Selection
 from turnmeter.query.store import Grain
+from turnmeter.store.batches import Batch, BatchedStore, stable_batches
 from turnmeter.store.ledger.packing import encode
-from turnmeter.store.ledger.pool import batched, in_parallel
+from turnmeter.store.ledger.pool import batched
 from turnmeter.store.team.columns import from_arrow, to_arrow
-from turnmeter.store.team.index import file_id, read_index, rows_at, standing_rows
+from turnmeter.store.team.index import HEADS_AT_A_TIME, file_id, heads_of, read_index, rows_at, standing_rows
 from turnmeter.store.team.key import HIDDEN, key_of_team
 from turnmeter.store.team.layout import billed_keys, time_of
-from turnmeter.store.team.merging import can_merge, merged
+from turnmeter.store.team.merging import FlatTallies, merged
 from turnmeter.store.team.objects import Entry
 from turnmeter.store.team.overlaps import families
-from turnmeter.store.team.parts import Batch, Part
-
-T = TypeVar("T")
+from turnmeter.store.team.parts import Part, PushedThreads
 
 _CALLS_A_BATCH: Final = 20_000
-_CALLS_SETTLED_AT_ONCE: Final = 200_000
-_HEADS_AT_A_TIME: Final = 10_000
+_CALLS_DEDUPLICATED_AT_ONCE: Final = 200_000
 
 
-class TeamStore:
-    def __init__(self, entries: Sequence[Entry], place: str) -> None:
+class TeamStore(BatchedStore):
+    def __init__(self, entries: Sequence[Entry], place: str, keeps_results: bool = True) -> None:
+        self._keeps_results = keeps_results
         self._addresses = {file_id(entry): entry.address for entry in entries}
         self._files = {address: file for file, address in self._addresses.items()}
-        self._settled: defaultdict[int, dict[int, bytes]] = defaultdict(dict)
+        self._deduplicated: defaultdict[int, dict[int, bytes]] = defaultdict(dict)
         by_age = [file_id(x) for x in sorted(entries, key=lambda x: (time_of(x.address), x.address))]
         with read_index(entries, place) as index:
             turns = pc.index_in(index["file"], pa.array(by_age, pa.int64())).to_numpy()
@@ -47,8 +48,8 @@ class TeamStore:
         index = index.drop_columns("keys")
         calls = _calls_in(index)
         revised = []
-        for some in batched(shared, lambda family: int(calls[family].sum()), _CALLS_SETTLED_AT_ONCE):
-            changed, replacements = self._settle(index, some, turns)
+        for some in batched(shared, lambda family: int(calls[family].sum()), _CALLS_DEDUPLICATED_AT_ONCE):
+            changed, replacements = self._deduplicate(index, some, turns)
             counted[changed] = False
             revised.append(replacements)
         index = pa.concat_tables([rows_at(index, np.flatnonzero(counted)), *revised])
@@ -60,30 +61,29 @@ class TeamStore:
         self, selection: Selection, grain: Grain | None = None
     ) -> Iterator[tuple[Thread, list[Tally]]]:
         index = self._selected(selection)
-        if grain and can_merge(grain):
+        if grain and _calls_in(index).any():
             rows, sums = merged(index, selection, grain)
-            yield from zip(
-                _heads(rows_at(index.drop_columns("tallies"), rows)), ([x] for x in sums), strict=True
-            )
-        else:
-            batches = index.to_batches(_HEADS_AT_A_TIME)
-            tallies = (own for batch in batches for own in from_arrow(batch["tallies"], list[Tally]))
-            yield from zip(_heads(index), tallies, strict=True)
-
-    def threads(self, selection: Selection, blocks: bool = True) -> Iterator[Thread]:
-        return iter(Batch(self._parts(self._selected(selection)), blocks))
-
-    def map(
-        self, function: Callable[[Iterable[Thread]], T], selection: Selection, blocks: bool = True
-    ) -> Iterator[T]:
-        batches = self.batches(selection, blocks)
-        return in_parallel(function, batches, worthwhile=len(batches) > 1)
+            heads = heads_of(rows_at(index.drop_columns("tallies"), rows))
+            return zip(heads, ([tally] for tally in sums), strict=True)
+        batches = index.to_batches(HEADS_AT_A_TIME)
+        tallies = (own for batch in batches for own in from_arrow(batch["tallies"], list[Tally]))
+        return zip(heads_of(index), tallies, strict=True)
 
     def batches(self, selection: Selection, blocks: bool) -> list[Batch]:
-        parts = self._parts(self._selected(selection))
-        return [Batch(some, blocks) for some in batched(parts, lambda part: part.calls, _CALLS_A_BATCH)]
+        named = ((part, part.address, part.calls) for part in self._parts(self._selected(selection)))
+        return [
+            Batch(
+                partial(PushedThreads, parts, blocks),
+                calls=sum(part.calls for part in parts),
+                # A file's name holds the hash of its content.
+                digest=xxh3_64_intdigest(encode(parts)) if self._keeps_results else None,
+                is_whole=all(part.is_whole for part in parts) and not selection.filtered.reads_attempts,
+                has_undated_calls=any(part.has_undated_calls for part in parts),
+            )
+            for parts in stable_batches(named, _CALLS_A_BATCH)
+        ]
 
-    def _settle(
+    def _deduplicate(
         self, index: pa.Table, some: list[list[int]], turns: np.ndarray
     ) -> tuple[list[int], pa.Table]:
         """Decides which calls are copies. Returns the rows that change, and their replacements."""
@@ -92,7 +92,7 @@ class TeamStore:
         places = list(zip(table["file"].to_pylist(), table["row"].to_pylist(), strict=True))
         parts = self._parts(table)
         in_order = ((self._files[part.address], row) for part in parts for row in part.rows)
-        found = dict(zip(in_order, Batch(parts, blocks=False), strict=True))
+        found = dict(zip(in_order, PushedThreads(parts, blocks=False), strict=True))
         threads = {row: found[place] for row, place in zip(rows, places, strict=True)}
         standing, changed = standings(threads), set()
         for family in some:
@@ -104,7 +104,7 @@ class TeamStore:
         for at, (row, (file, place)) in enumerate(zip(rows, places, strict=True)):
             thread = threads[row]
             if row in changed and ((tallies := tallies_of(thread.calls)) or thread.attempt):
-                self._settled[file][place] = encode(thread)
+                self._deduplicated[file][place] = encode(thread)
                 revised[at] = tallies, thread.attempt
         table = rows_at(table, np.array(list(revised), int))
         for at, (name, declared) in enumerate((("tallies", list[Tally]), ("attempt", Attempt | None))):
@@ -115,29 +115,54 @@ class TeamStore:
     def _selected(self, selection: Selection) -> pa.Table:
         index = self._index
         if selection.narrows_threads:
-            selection = replace(selection, projects=self._with_hashes(selection.projects))
-            heads = _heads(index.select(["id", "agent", "session", "depth", "project"]))
-            index = rows_at(index, np.flatnonzero(list(map(selection.has_thread, heads))))
-        if selection.narrows_calls:
-            index = rows_at(index, np.flatnonzero(_has_selected_calls(index["tallies"], selection)))
-        return index
+            for name, entry in selection.filtered.of_threads.items():
+                self._check_hashes(selection, name, map(entry.label, heads_of(index, selection.filtered)))
+            passes = list(map(selection.has_thread, heads_of(index, selection.filtered)))
+            index = rows_at(index, np.flatnonzero(passes))
+        if not selection.narrows_calls:
+            return index
+        if not _calls_in(index).any():
+            return index.slice(0, 0)
+        flat = FlatTallies(index)
+        for name, of_setup in selection.filtered.of_setups.items():
+            self._check_hashes(selection, name, map(of_setup.label, flat.setups))
+        selected = flat.passes(selection)
+        left_out = pa.array(_sum_by_row(index["tallies"], ~selected))
+        rows = np.flatnonzero(_sum_by_row(index["tallies"], selected))
+        return rows_at(index.append_column("left_out", left_out), rows)
 
-    def _with_hashes(self, projects: tuple[str, ...]) -> tuple[str, ...]:
-        plain = [name for name in projects if not HIDDEN.fullmatch(name)]
-        if not plain or not any(map(HIDDEN.fullmatch, self._index["project"].unique().to_pylist())):
-            return projects
-        if any(sign in name for name in plain for sign in "*?["):
-            raise TurnmeterError(
-                "a pattern cannot match hashed project names; give each project's folder name"
-            )
-        return (*projects, *map(key_of_team(self.key_id, "finding a hashed project by name").project, plain))
+    def _check_hashes(self, selection: Selection, name: str, labels: Iterable[str]) -> None:
+        """A name that was pushed as a hash can be found only whole, and only with the team's key."""
+        plain = [given for given in selection.named(name) if not HIDDEN.fullmatch(given) and given != UNKNOWN]
+        if name == "session" or not plain:
+            return
+        distinct = set(labels) - {""}
+        if distinct.issuperset(plain) or not any(map(HIDDEN.fullmatch, distinct)):
+            return
+        if any(sign in given for given in plain for sign in "*?["):
+            raise TurnmeterError(f"a pattern cannot match hashed {name} names; give each name in full")
+        key_of_team(self.key_id, f"finding a hashed {name} by name")
 
     def _parts(self, index: pa.Table) -> list[Part]:
-        places = index.select(["file", "row"]).append_column("calls", pa.array(_calls_in(index)))
-        files = places.group_by("file").aggregate([("row", "list"), ("calls", "sum")]).to_pylist()
+        tallies = index["tallies"]
+        is_undated = pc.struct_field(pc.list_flatten(tallies), "time").is_null().to_numpy()
+        counts = {
+            "calls": _calls_in(index),
+            "left_out": index["left_out"] if "left_out" in index.column_names else np.zeros(len(index), int),
+            "undated": _sum_by_row(tallies, is_undated),
+        }
+        places = pa.table({"file": index["file"], "row": index["row"], **counts})
+        files = places.group_by("file").aggregate([("row", "list"), *((name, "sum") for name in counts)])
         return sorted(
-            Part(self._addresses[x["file"]], sorted(x["row_list"]), x["calls_sum"], self._settled[x["file"]])
-            for x in files
+            Part(
+                self._addresses[file["file"]],
+                sorted(file["row_list"]),
+                file["calls_sum"],
+                is_whole=not file["left_out_sum"],
+                has_undated_calls=bool(file["undated_sum"]),
+                deduplicated=self._deduplicated[file["file"]],
+            )
+            for file in files.to_pylist()
         )
 
 
@@ -150,11 +175,6 @@ def _firsts_of_equals(index: pa.Table, turns: np.ndarray) -> np.ndarray:
     return firsts
 
 
-def _heads(index: pa.Table) -> Iterator[Thread]:
-    for batch in index.to_batches(_HEADS_AT_A_TIME):
-        yield from from_arrow(batch.to_struct_array(), Thread)
-
-
 def _sum_by_row(tallies: pa.ChunkedArray, values: np.ndarray) -> np.ndarray:
     rows = np.repeat(np.arange(len(tallies)), pc.list_value_length(tallies).to_numpy())
     return np.bincount(rows, values, len(tallies)).astype(int)
@@ -163,16 +183,3 @@ def _sum_by_row(tallies: pa.ChunkedArray, values: np.ndarray) -> np.ndarray:
 def _calls_in(index: pa.Table) -> np.ndarray:
     calls = pc.struct_field(pc.list_flatten(index["tallies"]), "calls")
     return _sum_by_row(index["tallies"], calls.to_numpy())
-
-
-def _has_selected_calls(tallies: pa.ChunkedArray, selection: Selection) -> np.ndarray:
-    flat = pc.list_flatten(tallies)
-    models, times = pc.struct_field(flat, ["setup", "model"]), pc.struct_field(flat, "time").to_numpy()
-    timeless = Selection(models=selection.models)
-    named = [model for model in models.unique().to_pylist() if timeless.has(None, Setup(model))]
-    wanted = pc.is_in(models, pa.array(named, pa.string())).to_numpy()
-    if selection.since is not None:
-        wanted &= times >= selection.since
-    if selection.until is not None:
-        wanted &= times < selection.until
-    return _sum_by_row(tallies, wanted) > 0
