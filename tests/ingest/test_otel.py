@@ -255,3 +255,129 @@ def test_half_an_emoji_does_not_cost_an_indented_export(tmp_path):
     batch = spans(span("a", 0, input_tokens=26, output_tokens=9)) | {"note": "\ud83d"}
     (tmp_path / "otel.json").write_text(json.dumps(batch, indent=2))
     assert counts(tmp_path / "otel.json") == [(26, 0, 0, 9)]
+
+
+def sdk_span(provider, model, metadata, **usage):
+    given = {"ai.model.provider": provider, "gen_ai.request.model": model}
+    given |= {"ai.response.providerMetadata": json.dumps(metadata)}
+    return span("a", 0, operation="", more=given | {f"ai.usage.{name}": n for name, n in usage.items()})
+
+
+def total_of(turnmeter, tmp_path, *items):
+    (tmp_path / "spans.jsonl").write_text(json.dumps(spans(*items)))
+    total = turnmeter.json("report", tmp_path / "spans.jsonl")["total"]
+    return tuple(total[name] for name in ("input", "cache_write", "cache_read", "output", "cost_usd"))
+
+
+RAW = {"input_tokens": 9000, "cache_creation": {"ephemeral_1h_input_tokens": 2000}}
+LANGFUSE = json.dumps({"input": 9000, "output": 100, "input_cache_read": 1000})
+SONNET = "claude-sonnet-4-6"
+
+
+@pytest.mark.parametrize(
+    ("item", "expected"),
+    [
+        pytest.param(
+            sdk_span(
+                "anthropic.messages",
+                SONNET,
+                {"anthropic": {"cacheCreationInputTokens": 2000, "usage": RAW}},
+                inputTokens=9000,
+                cachedInputTokens=1000,
+                outputTokens=100,
+            ),
+            (9000, 2000, 1000, 100, 0.0408),
+            id="version 5 leaves the cache out of the input",
+        ),
+        pytest.param(
+            sdk_span(
+                "anthropic.messages",
+                SONNET,
+                {"anthropic": {"cacheCreationInputTokens": 2000, "usage": RAW}},
+                inputTokens=12000,
+                cachedInputTokens=1000,
+                outputTokens=100,
+            ),
+            (9000, 2000, 1000, 100, 0.0408),
+            id="version 6 includes it",
+        ),
+        pytest.param(
+            sdk_span(
+                "amazon-bedrock",
+                f"us.anthropic.{SONNET}",
+                {"bedrock": {"usage": {"cacheReadInputTokens": 1000, "cacheWriteInputTokens": 2000}}},
+                promptTokens=9000,
+                completionTokens=100,
+            ),
+            (9000, 2000, 1000, 100, 0.03993),
+            id="Bedrock",
+        ),
+        pytest.param(
+            sdk_span(
+                "openai.chat",
+                "gpt-5.4",
+                {"openai": {"cachedPromptTokens": 8000, "serviceTier": "priority"}},
+                promptTokens=9000,
+                completionTokens=100,
+            ),
+            (1000, 0, 8000, 100, 0.012),
+            id="OpenAI",
+        ),
+        pytest.param(
+            sdk_span(
+                "google.generative-ai",
+                "gemini-3-flash-preview",
+                {"google": {"usageMetadata": {"thoughtsTokenCount": 900, "totalTokenCount": 3000}}},
+                inputTokens=2000,
+                outputTokens=100,
+            ),
+            (2000, 0, 0, 1000, 0.004),
+            id="Gemini's thoughts",
+        ),
+        pytest.param(
+            span(
+                "a",
+                0,
+                more={"output.value": json.dumps({"usage": RAW | {"cache_creation_input_tokens": 2000}})},
+                input_tokens=11000,
+                output_tokens=100,
+            ),
+            (9000, 2000, 0, 100, 0.0405),
+            id="OpenInference",
+        ),
+        pytest.param(
+            span(
+                "a",
+                0,
+                more={"langfuse.observation.usage_details": LANGFUSE},
+            ),
+            (9000, 0, 1000, 100, 0.0288),
+            id="Langfuse",
+        ),
+        pytest.param(
+            span(
+                "a",
+                0,
+                more={"gen_ai.provider.name": "groq", "gen_ai.request.model": "llama-3.3-70b-versatile"},
+                input_tokens=100_000,
+                output_tokens=0,
+            ),
+            (100_000, 0, 0, 0, 0.059),
+            id="a host of open models",
+        ),
+        pytest.param(
+            span(
+                "a",
+                0,
+                operation="invoke_agent",
+                more={"gen_ai.request.model": "gpt-5.4"},
+                input_tokens=10**6,
+                output_tokens=0,
+            ),
+            (10**6, 0, 0, 0, 2.5),
+            id="an agent's total is no long prompt",
+        ),
+    ],
+)
+def test_usage_in_a_providers_own_fields(turnmeter, tmp_path, item, expected):
+    assert total_of(turnmeter, tmp_path, item) == expected

@@ -100,6 +100,9 @@ def providers_total(response):
     if total := usage.get("total_tokens") or usage.get("totalTokenCount") or usage.get("totalTokens"):
         details = usage.get("prompt_tokens_details") or {}
         read, written = details.get("cached_tokens") or 0, details.get("cache_write_tokens") or 0
+        thought = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0
+        if "market_cost" in usage and thought > usage["completion_tokens"]:
+            return total + thought  # Vercel bills reasoning that its total leaves out
         # Grok on Azure leaves reads out of its total, and Gemini on OpenRouter its writes.
         return total + (written or read if read + written > usage.get("prompt_tokens", 0) else 0)
     names = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")

@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from turnmeter.model.thread import Call, Count, Kind, Setup
 from turnmeter.providers import converse, prompt
-from turnmeter.providers.anthropic_usage import Usage, calls_of, with_modifiers
+from turnmeter.providers.anthropic_usage import Usage, calls_of, waive_refusal, with_modifiers
 from turnmeter.providers.prompt import Body, Piece, Prompt
 from turnmeter.providers.wire import Json, name_of
 
 _CLEARED: Final = "[cleared]"  # stands for the server's placeholder, whose wording is not published
+_PROMPT_COUNTS: Final = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _DELTA_FIELDS: Final = ("text", "thinking", "partial_json", "content")
 
 
@@ -24,24 +25,46 @@ def summary(events: list[Json]) -> Json:
     usage: Json = {}
     for event in events:
         fields = event["message"] if event.get("type") == "message_start" else event
-        if "usage" in fields or "amazon-bedrock-invocationMetrics" in fields:
-            answer |= {name: value for name, value in fields.items() if value is not None}
-            # Counts are running totals: the latest wins, and a null keeps the one before.
-            usage |= {name: count for name, count in (fields.get("usage") or {}).items() if count is not None}
+        if "usage" in fields or converse.METRICS in fields:
+            answer |= _without_nulls(fields) | _without_nulls(fields.get("delta") or {})
+            usage |= _latest_counts(fields.get("usage") or {}, usage)
             if fields is event or fields.get("stop_reason"):
                 answer["cut"] = False
-    return {**answer, "usage": usage}
+    opened = [event["content_block"] for event in events if "content_block" in event]
+    return {**answer, "usage": usage, "content": [*(answer.get("content") or ()), *opened]}
+
+
+def _without_nulls(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _latest_counts(usage: Json, earlier: Json) -> Json:
+    """Counts are running totals, so the latest wins. Some gateways write zeros where they mean null."""
+    is_blank = earlier and not usage.get("iterations") and not any(map(usage.get, _PROMPT_COUNTS))
+    return {name: count for name, count in _without_nulls(usage).items() if count or not is_blank}
 
 
 def calls(answer: Json, setup: Setup) -> list[Call]:
     if not answer.get("usage"):
         return converse.calls(answer, setup)
     usage = convert(answer["usage"], Usage, strict=False)
-    billed = calls_of(usage, None, with_modifiers(setup, usage))
+    categories = _fallback_categories(answer) if usage.iterations else ()
+    billed = calls_of(usage, answer.get("time"), with_modifiers(setup, usage), categories)
     if reason := (answer.get("diagnostics") or {}).get("cache_miss_reason"):
         billed[-1].miss_reason = name_of(reason.get("type"))
         billed[-1].missed_tokens = convert(reason.get("cache_missed_input_tokens"), Count | None)
     return billed
+
+
+def _fallback_categories(answer: Json) -> list[str | None]:
+    blocks = [block for block in prompt.listed(answer.get("content")) if block.get("type") == "fallback"]
+    return [(block.get("trigger") or {}).get("category") for block in blocks]
+
+
+def waive(answer: Json, call: Call) -> None:
+    """Takes the tokens off the call if the answer is a refusal that is not billed."""
+    if answer.get("stop_reason") == "refusal" and not (answer.get("usage") or {}).get("output_tokens"):
+        waive_refusal(call, (answer.get("stop_details") or {}).get("category"))
 
 
 def output(events: list[Json]) -> list[Piece]:

@@ -1,11 +1,16 @@
 """Anthropic's `usage` object as calls. Its counts are disjoint already; its passes need care."""
 
+from calendar import timegm
+from collections.abc import Sequence
+from itertools import groupby
+from math import inf
 from typing import Final
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from turnmeter.model.thread import Call, Count, Flag, Meter, Setup
+from turnmeter.rules.models import bedrock_region
 
 
 class CacheCreation(Struct, gc=False):
@@ -50,6 +55,9 @@ class Usage(Struct, gc=False):
 
 
 _PURPOSES: Final = {"message": "server pass", "fallback_message": "server pass", "advisor_message": "advisor"}
+# https://platform.claude.com/docs/en/build-with-claude/refusals-and-fallback/pricing
+_BILLED_CATEGORIES: Final = ("bio", "frontier_llm", "reasoning_extraction")
+_CATEGORIES_BILLED_SINCE: Final = timegm((2026, 8, 23, 0, 0, 0))  # the day before, that page billed none
 
 
 def with_modifiers(setup: Setup, usage: Usage) -> Setup:
@@ -62,13 +70,19 @@ def with_modifiers(setup: Setup, usage: Usage) -> Setup:
     )
 
 
-def calls_of(usage: Usage, time: float | None, setup: Setup) -> list[Call]:
-    """One call for each billed pass. The last stands for the request; the others are its parts."""
+def calls_of(
+    usage: Usage, time: float | None, setup: Setup, categories: Sequence[str | None] = ()
+) -> list[Call]:
+    """One call for each pass. The last stands for the request; the others are its parts.
+
+    `categories` has the `trigger.category` of each `fallback` block in the answer.
+    """
     passes = usage.iterations
     if not passes or (len(passes) == 1 and passes[0].type == "message"):
         calls = [_call_of(usage, time, setup)]
     else:
         calls = _calls_of_passes(passes, time, setup, usage)
+        _waive_declined(calls, categories)
     if usage.output_tokens_details:
         thinking = usage.output_tokens_details.thinking_tokens
         calls[-1].reasoning = thinking and min(thinking, calls[-1].output)
@@ -79,21 +93,39 @@ def calls_of(usage: Usage, time: float | None, setup: Setup) -> list[Call]:
     return calls
 
 
+def waive_refusal(call: Call, category: str | None) -> None:
+    """Takes the tokens off a refused call if they are not billed. A refusal reports them either way."""
+    is_billed_category = category in _BILLED_CATEGORIES and (call.time or inf) >= _CATEGORIES_BILLED_SINCE
+    if not call.output and not is_billed_category:
+        call.input = call.cache_write = call.long_write = call.cache_read = 0
+        call.flags &= ~Flag.LIFETIME_UNKNOWN
+        call.error = call.error or "refusal"
+
+
+def _waive_declined(calls: list[Call], categories: Sequence[str | None]) -> None:
+    """Each model that declined made one attempt, of one pass or several."""
+    declined = [call for call in calls if call.purpose == "declined"]
+    for number, (_, passes) in enumerate(groupby(declined, lambda call: call.setup.model)):
+        first, *later = passes
+        if not later:  # a model that got as far as a second pass had produced output
+            waive_refusal(first, categories[number] if number < len(categories) else None)
+
+
 def _calls_of_passes(passes: list[Usage], time: float | None, setup: Setup, whole: Usage) -> list[Call]:
-    answered_by_fallback = any(entry.type == "fallback_message" for entry in passes)
+    answering = next((entry for entry in passes if entry.type == "fallback_message"), None)
+    top = _call_of(whole, time, setup)
     calls = []
     for entry in passes:
-        own_setup = replace(setup, model=entry.model) if entry.model else setup
-        if entry.type == "advisor_message":
-            own_setup = replace(own_setup, speed="")  # fast mode is the answering model's
-        if answered_by_fallback and entry.type == "message":
-            call = Call(time, own_setup, error="declined")  # it shows tokens, but is not charged
-        else:
-            call = _call_of(entry, time, own_setup)
-            if not entry.cache_creation and (top := _call_of(whole, time, setup)).cache_write:
-                call.long_write, call.flags = call.cache_write * top.long_write // top.cache_write, top.flags
-        call.purpose = "declined" if call.error else _PURPOSES.get(entry.type or "message", entry.type or "")
+        call = _call_of(entry, time, _setup_of_pass(entry, setup))
+        if not entry.cache_creation and top.cache_write:
+            call.long_write = call.cache_write * top.long_write // top.cache_write
+            call.flags = top.flags
         call.flags |= Flag.PART
+        call.purpose = _PURPOSES.get(entry.type or "message", entry.type or "")
+        # The answering model's earlier tool passes are `message` entries too.
+        may_have_declined = answering and (entry.model != answering.model or not entry.output_tokens)
+        if may_have_declined and entry.type == "message":
+            call.purpose = call.error = "declined"
         calls.append(call)
     # Only the last pass of the answering model shows how large the context is.
     last = max(range(len(calls)), key=lambda index: (calls[index].purpose == "server pass", index))
@@ -102,6 +134,13 @@ def _calls_of_passes(passes: list[Usage], time: float | None, setup: Setup, whol
     if request.purpose == "server pass":
         request.purpose = ""
     return [*calls, request]
+
+
+def _setup_of_pass(entry: Usage, setup: Setup) -> Setup:
+    if entry.model:  # it is named without the region that Bedrock puts before the request's model
+        setup = replace(setup, model=entry.model, region=setup.region or bedrock_region(setup.model))
+    # Fast mode is the answering model's.
+    return replace(setup, speed="") if entry.type == "advisor_message" else setup
 
 
 def _call_of(usage: Usage, time: float | None, setup: Setup) -> Call:

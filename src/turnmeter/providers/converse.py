@@ -11,6 +11,8 @@ from turnmeter.providers import prompt
 from turnmeter.providers.prompt import Body, Piece, Prompt
 from turnmeter.providers.wire import Json, merged, name_of
 
+METRICS: Final = "amazon-bedrock-invocationMetrics"  # InvokeModel adds it to the last event of any stream
+
 
 class _Write(Struct, rename="camel"):
     ttl: str
@@ -49,6 +51,7 @@ def call_of(usage: Json, setup: Setup) -> Call:
 def summary(events: list[Json]) -> Json:
     answer = merged([_inner(event) for event in events])
     answer["service_tier"] = name_of((answer.get("serviceTier") or {}).get("type"))
+    answer["routed_to"] = ((answer.get("trace") or {}).get("promptRouter") or {}).get("invokedModelId")
     return answer
 
 
@@ -61,7 +64,7 @@ def _inner(event: Json) -> Json:
 
 
 def calls(answer: Json, setup: Setup) -> list[Call]:
-    usage = answer.get("usage") or answer.get("amazon-bedrock-invocationMetrics")
+    usage = answer.get("usage") or answer.get(METRICS)
     if not usage and "prompt_token_count" in answer:  # Llama
         usage = {
             "inputTokens": answer["prompt_token_count"],

@@ -6,6 +6,8 @@ from functools import lru_cache
 from typing import Final, NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from turnmeter.rules.models import bedrock_region, plain_name
+
 
 class Api(StrEnum):
     ANTHROPIC = "anthropic"
@@ -53,6 +55,7 @@ _PLATFORMS: Final = {
     "azure-api.net": "azure",
     "azuredatabricks.net": "databricks",
     "databricks.com": "databricks",
+    "cloudcode-pa.googleapis.com": "google",
     "api.arcee.ai": "arcee",
     "api.avian.io": "avian",
     "inference.baseten.co": "baseten",
@@ -71,6 +74,7 @@ _PLATFORMS: Final = {
     "api.mistral.ai": "mistral",
     "api.moonshot.ai": "moonshotai",
     "api.moonshot.cn": "moonshotai",
+    "api.kimi.com": "moonshotai",
     "api.novita.ai": "novita",
     "openrouter.ai": "openrouter",
     "ai.cloud.ovh.net": "ovhcloud",
@@ -82,6 +86,7 @@ _PLATFORMS: Final = {
     "api.z.ai": "zai",
     "open.bigmodel.cn": "zhipuai",
 }
+_KNOWN_PLATFORMS: Final = frozenset({"bedrock", *_PLATFORMS.values()})
 
 
 @lru_cache(maxsize=1024)
@@ -98,15 +103,27 @@ def endpoint_of(url: str) -> Endpoint:
     region = ""
     if re.search(r"bedrock-(runtime|mantle)", host):
         platform = "bedrock"
+        region = "us-gov" if ".us-gov-" in host else ""
     elif host == "router.huggingface.co" and (route := path.split("/")[1:2]) not in ([], ["v1"]):
         platform = f"huggingface_{route[0]}"
-    elif platform == "vertex" and re.search(r"/locations/(?!global/).*/anthropic/", path):
+    elif platform == "vertex" and re.search(r"/locations/(?!global/)", path):
         region = "regional"
     elif platform == "openai" and host != "api.openai.com":
         region = host.partition(".")[0]
     parent, _, last = path.rpartition("/")
     fetches = parent.endswith(("/responses", "/interactions")) and last != "compact"
     return Endpoint(api, platform, model, region, _PURPOSES.get(last, ""), fetches)
+
+
+def platform_named(name: str) -> str:
+    """The platform that telemetry means by a provider's name or a server's address, if it is a known one."""
+    name = name.lower().replace("_", "-")
+    platform = endpoint_of(f"https://{name}").platform if "." in name else name
+    if platform not in _KNOWN_PLATFORMS:  # such as `groq.chat`, `mistral-ai` or `xai`
+        word = name.partition(".")[0]
+        spellings = (word, word.removesuffix("-ai"), word.removesuffix("ai"), f"{word}ai", word[:-2] + "-ai")
+        platform = next((known for known in spellings if known in _KNOWN_PLATFORMS), "")
+    return platform
 
 
 def model_of(endpoint: Endpoint, asked: str, answered: str) -> str:
@@ -116,4 +133,8 @@ def model_of(endpoint: Endpoint, asked: str, answered: str) -> str:
             return endpoint.model
         if re.search(r":(inference-profile|foundation-model)/", endpoint.model):
             return endpoint.model.rpartition("/")[2]
+    for sent in (endpoint.model, asked):
+        is_bedrock_id = bedrock_region(sent) or (endpoint.platform == "bedrock" and "anthropic." in sent)
+        if is_bedrock_id and (not answered or plain_name(answered) == plain_name(sent)):
+            return sent.rpartition("/")[2]
     return (answered or asked or endpoint.model).removeprefix("models/")

@@ -39,6 +39,7 @@ class Exchange(Record):
     source: str = ""  # exchanges are threaded only with those of the same source
     identity: str = ""  # unique to this exchange wherever it is recorded, if the recorder knows one
     problem: str = ""  # what could not be read
+    unbilled_prompt: int = 0  # the tokens that a refusal reported and that were not billed
 
 
 class Dialect(Protocol):
@@ -46,7 +47,7 @@ class Dialect(Protocol):
         """A response's own fields, such as id, model and usage; `cut` if a stream ended early."""
 
     def calls(self, answer: Json, setup: Setup) -> list[Call]:
-        """What the summary says was billed; nothing if it has no usage."""
+        """What the summary, with the request's `time` added, says was billed; nothing without usage."""
 
     def output(self, events: list[Json]) -> list[Piece]: ...
 
@@ -95,37 +96,59 @@ def exchange_of(
     if dialect is None:
         return None
 
-    answer: Json = {}
-    setup = _setup_of(endpoint, body or Body(), answer)
-    try:
-        answer = dialect.summary(events)
-        setup = _setup_of(endpoint, body or Body(), answer)
-        if calls := dialect.calls(answer, setup):
-            exchange.calls = calls
-            calls[-1].recorded_cost = openai_usage.stated_cost(answer.get("usage") or {})
-    except MALFORMED as fault:
-        exchange.problem = f"its usage cannot be read{_where(fault)}"
-    if not exchange.calls:
-        # A request that the server refused is known to cost nothing. Of any other we cannot say.
-        exchange.calls = [Call(None, setup, flags=0 if status >= 400 else Flag.NO_USAGE)]
-    for call in exchange.calls:
-        call.time = time
-
+    answer = _read_usage(exchange, dialect, endpoint, body or Body(), events, time)
+    if status >= 400:  # a request that the server rejected is known to cost nothing
+        exchange.calls[-1].flags &= ~Flag.NO_USAGE
     call = exchange.calls[-1]
     call.id, call.request_id = name_of(answer.get("id")), request_id or name_of(answer.get("request_id"))
     call.start, call.end, call.first_token = start, end, first_token
     call.purpose = call.purpose or endpoint.purpose
-    failures = (str(status) if status >= 400 else error, *map(_error_of, (answer, *events[-2:])))
-    call.error = next(filter(None, failures), "")
-    if answer.get("cut") and not call.flags & Flag.NO_USAGE:
-        call.flags |= Flag.OUTPUT_AT_LEAST
-    if answer.get("cut") and not call.error and not answer.get("background"):
-        call.error = "cut stream"
+    _mark_failure(call, str(status) if status >= 400 else error, answer, events)
     if body:
         _read_request(exchange, dialect, body, answer)
     with suppress(*MALFORMED):  # the next request shows the answer again
         _read_output(exchange, dialect.output(events))
     return exchange
+
+
+def _read_usage(
+    exchange: Exchange,
+    dialect: Dialect,
+    endpoint: Endpoint,
+    body: Body,
+    events: list[Json],
+    time: float | None,
+) -> Json:
+    """Gives the exchange its calls, and returns the response's summary."""
+    answer: Json = {}
+    setup = _setup_of(endpoint, body, answer)
+    try:
+        answer = {**dialect.summary(events), "time": time}
+        setup = _setup_of(endpoint, body, answer)
+        metrics = {converse.METRICS: events[-1].get(converse.METRICS)}
+        if calls := dialect.calls(answer, setup) or converse.calls(metrics, setup):
+            exchange.calls = calls
+            calls[-1].recorded_cost = openai_usage.stated_cost(answer.get("usage") or {})
+            if dialect is anthropic:
+                reported = calls[-1].prompt
+                anthropic.waive(answer, calls[-1])
+                exchange.unbilled_prompt = reported - calls[-1].prompt
+    except MALFORMED as fault:
+        exchange.problem = f"its usage cannot be read{_where(fault)}"
+    exchange.calls = exchange.calls or [Call(None, setup, flags=Flag.NO_USAGE)]
+    for call in exchange.calls:
+        call.time = time
+    return answer
+
+
+def _mark_failure(call: Call, failure: str, answer: Json, events: list[Json]) -> None:
+    """`failure` is the status or the client's error, if there was one."""
+    failures = (failure, *map(_error_of, (answer, *events[-2:])), call.error)
+    call.error = next(filter(None, failures), "")
+    if answer.get("cut") and not call.flags & Flag.NO_USAGE:
+        call.flags |= Flag.OUTPUT_AT_LEAST
+    if answer.get("cut") and not call.error and not answer.get("background"):
+        call.error = "cut stream"
 
 
 def _body_of(request: object, url: str, exchange: Exchange) -> Body | None:
@@ -172,7 +195,7 @@ def _read_output(exchange: Exchange, pieces: list[Piece]) -> None:
 
 def _dialect_by_shape(endpoint: Endpoint, body: Body, events: list[Json]) -> Dialect | None:
     first = events[0]
-    if "choices" in first:
+    if "choices" in first or "prompt_eval_count" in events[-1]:
         return openai_chat
     if body.anthropic_version or first.get("type") in ("message", "message_start"):
         return anthropic
@@ -190,6 +213,7 @@ def _dialect_by_shape(endpoint: Endpoint, body: Body, events: list[Json]) -> Dia
 
 def _setup_of(endpoint: Endpoint, body: Body, answer: Json) -> Setup:
     model = model_of(endpoint, name_of(body.model), name_of(answer.get("model")))
+    model = name_of(answer.get("routed_to")).rpartition("/")[2] or model
     own = endpoint.platform in _FIRST_PARTIES
     provider = maker_of(model) or (endpoint.platform if own else "")
     setup = Setup(name_of(model), provider, "" if own else endpoint.platform, region=endpoint.region)

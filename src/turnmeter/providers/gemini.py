@@ -12,7 +12,7 @@ from turnmeter.model.thread import Call, Count, Flag, Kind, Meter, Setup
 from turnmeter.providers import prompt
 from turnmeter.providers.openai_usage import add_meters
 from turnmeter.providers.prompt import Body, Piece, Prompt
-from turnmeter.providers.wire import Json, merged
+from turnmeter.providers.wire import Json, merged, merged_usage
 
 _TIERS: Final = {
     "ON_DEMAND_FLEX": "flex",
@@ -43,9 +43,17 @@ def _camel(fields: Json) -> Json:
     return {_camel_name(name): value for name, value in fields.items() if value is not None}
 
 
+def _unwrapped(events: list[Json]) -> list[Json]:
+    """Code Assist, which Gemini CLI uses with a Google account, puts each event under `response`."""
+    return [event.get("response", event) for event in events]
+
+
 def summary(events: list[Json]) -> Json:
+    events = _unwrapped(events)
     answer = _camel(merged(events))
-    usage = _camel(answer.get("usageMetadata", {}))
+    usage = _camel(
+        merged_usage(event.get("usageMetadata") or event.get("usage_metadata") for event in events)
+    )
     candidates = [_camel(candidate) for event in events for candidate in event.get("candidates") or ()]
     return {
         "id": answer.get("responseId"),
@@ -102,7 +110,7 @@ def call_of(usage: Json, queries: int, setup: Setup) -> Call:
 def output(events: list[Json]) -> list[Piece]:
     parts = [
         part
-        for event in events
+        for event in _unwrapped(events)
         for candidate in event.get("candidates") or ()
         if not candidate.get("index")
         for part in (candidate.get("content") or {}).get("parts") or ()

@@ -4,22 +4,54 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, Final
 
-from turnmeter.model.thread import Call, Kind, Setup
+from msgspec.structs import replace
+
+from turnmeter.model.thread import Call, Flag, Kind, Setup
 from turnmeter.providers import openai_usage, prompt
 from turnmeter.providers.prompt import Body, Piece, Prompt
-from turnmeter.providers.wire import Json, merged
+from turnmeter.providers.wire import Json, merged, merged_usage, name_of
 
 
 def summary(events: list[Json]) -> Json:
     answer = merged(events)
-    answer["usage"] = answer.get("usage") or answer.get("x_groq", {}).get("usage")
+    answer["usage"] = merged_usage(usage for event in events for usage in _usages(event))
+    answer["usage_breakdown"] = answer.get("usage_breakdown") or answer.get("x_groq", {}).get(
+        "usage_breakdown"
+    )
     choices = [] if "done" in answer else [one for event in events for one in event.get("choices") or ()]
     answer["cut"] = bool(choices) and all("delta" in one and not one.get("finish_reason") for one in choices)
     return answer
 
 
+def _usages(event: Json) -> Iterator[object]:
+    """Every place in which a host has put usage, the least official first."""
+    if "timings" in event and "cache_n" in (event["timings"] or ()):  # llama.cpp
+        yield {"cached_tokens": event["timings"]["cache_n"]}
+    if "prompt_eval_count" in event:  # Ollama
+        yield {"prompt_tokens": event["prompt_eval_count"], "completion_tokens": event.get("eval_count")}
+    if "x_groq" in event:
+        yield (event["x_groq"] or {}).get("usage")
+    for choice in event.get("choices") or ():  # Moonshot
+        if "usage" in choice:
+            yield choice["usage"]
+    if usage := event.get("usage"):
+        yield usage.get("billed_units")  # Cohere
+        yield usage
+
+
 def calls(answer: Json, setup: Setup) -> list[Call]:
-    return openai_usage.calls_of(answer["usage"] or {}, setup)
+    # Groq's compound systems bill each model that they ran.
+    if runs := (answer["usage_breakdown"] or {}).get("models"):
+        passes = [
+            call
+            for run in runs
+            for call in openai_usage.calls_of(run["usage"], replace(setup, model=name_of(run["model"])))
+        ]
+        for call in passes[:-1]:
+            call.flags |= Flag.PART
+            call.purpose = "server pass"
+        return passes
+    return openai_usage.calls_of(answer["usage"], setup)
 
 
 def output(events: list[Json]) -> list[Piece]:

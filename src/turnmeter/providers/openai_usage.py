@@ -7,26 +7,33 @@ from msgspec.structs import replace
 
 from turnmeter.model.cost import DOLLAR, Money
 from turnmeter.model.thread import Call, Count, Flag, Meter, Setup, StatedRates
-from turnmeter.providers import prompt
+from turnmeter.providers import anthropic_usage, prompt
 from turnmeter.providers.prompt import LIFETIMES, Body
 from turnmeter.providers.wire import Json
 
 _Dollars: TypeAlias = Annotated[float, Meta(ge=0, le=10**6)]
 _TICK: Final = DOLLAR // 10**10  # xAI's unit of money
+_SMALLEST_FEE: Final = DOLLAR // 10**4  # less is rounding
+_PERPLEXITY_FEES: Final = ("request_cost", "search_queries_cost", "citation_tokens_cost", "tool_calls_cost")
 
 
 class _Writes(Struct):
     ttl_12h_tokens: Count | None = None
+    ephemeral_1h_input_tokens: Count | None = None  # Claude behind a gateway
 
 
 class _Details(Struct):
     cached_tokens: Count | None = None
     cache_write_tokens: Count | None = None
-    cache_creation_tokens: Count | None = None  # LiteLLM
     cache_write_tokens_details: _Writes | None = None
     reasoning_tokens: Count | None = None
     audio_tokens: Count | None = None
     image_tokens: Count | None = None
+    # LiteLLM's names, and Qwen's.
+    cache_creation_tokens: Count | None = None
+    cache_creation_token_details: _Writes | None = None
+    web_search_requests: Count | None = None
+    cache_creation_input_tokens: Count | None = None
 
 
 class _Usage(Struct):
@@ -39,12 +46,54 @@ class _Usage(Struct):
     input_tokens_details: _Details | None = None
     completion_tokens_details: _Details | None = None
     output_tokens_details: _Details | None = None
-    # Other hosts' names for cache counts.
+    # Other hosts' names.
     deepseek_read: Count | None = field(default=None, name="prompt_cache_hit_tokens")
     mistral_read: Count | None = field(default=None, name="num_cached_tokens")
     cached_tokens: Count | None = None
+    cache_read_tokens: Count | None = None
+    cache_write_tokens: Count | None = None
+    reasoning_tokens: Count | None = None
+    # Anthropic's, which gateways pass on.
     cache_read_input_tokens: Count | None = None
     cache_creation_input_tokens: Count | None = None
+    cache_creation: _Writes | None = None
+    speed: str | None = None
+    inference_geo: str | None = None
+
+    @property
+    def sent(self) -> _Details:
+        return self.prompt_tokens_details or self.input_tokens_details or _Details()
+
+    @property
+    def made(self) -> _Details:
+        return self.completion_tokens_details or self.output_tokens_details or _Details()
+
+    @property
+    def read(self) -> int | None:
+        return _largest(
+            self.sent.cached_tokens,
+            self.deepseek_read,
+            self.mistral_read,
+            self.cached_tokens,
+            self.cache_read_tokens,
+            self.cache_read_input_tokens,
+        )
+
+    @property
+    def written(self) -> int:
+        sent = self.sent
+        in_details = sent.cache_write_tokens or sent.cache_creation_tokens or sent.cache_creation_input_tokens
+        return in_details or self.cache_creation_input_tokens or self.cache_write_tokens or 0
+
+    @property
+    def long_write(self) -> int | None:
+        sent = self.sent
+        split = sent.cache_write_tokens_details or sent.cache_creation_token_details or self.cache_creation
+        return (split.ttl_12h_tokens or split.ephemeral_1h_input_tokens or 0) if split else None
+
+
+def _largest(*counts: int | None) -> int | None:
+    return max((count for count in counts if count is not None), default=None)
 
 
 def calls_of(usage: Json, setup: Setup) -> list[Call]:
@@ -53,52 +102,93 @@ def calls_of(usage: Json, setup: Setup) -> list[Call]:
     whole_prompt = counts.input_tokens if counts.prompt_tokens is None else counts.prompt_tokens
     if whole_prompt is None:
         return []
-    sent = counts.prompt_tokens_details or counts.input_tokens_details or _Details()
-    made = counts.completion_tokens_details or counts.output_tokens_details or _Details()
-    reads = (sent.cached_tokens, counts.deepseek_read, counts.mistral_read, counts.cached_tokens)
-    known_reads = [count for count in (*reads, counts.cache_read_input_tokens) if count is not None]
-    read = max(known_reads, default=0)
-    written = sent.cache_write_tokens or sent.cache_creation_tokens or counts.cache_creation_input_tokens or 0
-    output = counts.completion_tokens or counts.output_tokens or 0
-    reasoning = made.reasoning_tokens
+    if counts.speed == "fast":
+        setup = replace(setup, speed="fast")
+    if counts.inference_geo == "us":
+        setup = replace(setup, region="us")
+    if len(usage.get("iterations") or ()) > 1:  # Claude's passes, which the main counts do not all include
+        return anthropic_usage.calls_of(convert(usage, anthropic_usage.Usage, strict=False), None, setup)
 
     parts = []
-    if setup.provider == "google" and written and written <= read <= whole_prompt:
+    written = counts.written
+    if setup.provider == "google" and written and written <= (counts.read or 0) <= whole_prompt:
         # OpenRouter makes a Gemini cache and reads it in one request, and charges for both.
         parts.append(Call(None, setup, cache_write=written, flags=Flag.PART, purpose="cache creation"))
         written = 0
-
-    # Hosts disagree on what the two main counts include. Their own total shows what was left out.
-    left_out = max((counts.total_tokens or 0) - whole_prompt - output, 0)
-    if read + written > whole_prompt or left_out == read + written != reasoning:
-        whole_prompt += read + written
-    elif left_out and left_out == sent.audio_tokens:  # Mistral
-        whole_prompt += left_out
-    elif left_out and (left_out == reasoning or setup.provider == "google"):  # xAI, and Gemini's thoughts
-        output, reasoning = output + left_out, left_out
-
-    call = Call(None, setup, whole_prompt - read - written, written, read, output, reasoning=reasoning)
-    if sent.cache_write_tokens_details:
-        call.long_write = min(sent.cache_write_tokens_details.ttl_12h_tokens or 0, written)
-    elif written:
-        call.flags |= Flag.LIFETIME_UNKNOWN
-    if not known_reads and not written:
-        call.flags |= Flag.CACHE_UNKNOWN
+    call = _call_of(counts, whole_prompt, written, setup)
     if setup.platform == "openrouter" and not setup.provider:
         call.setup = replace(setup, rates=_host_rates(usage, call))
-    searches = usage.get("server_tool_use_details") or usage.get("server_tool_use") or {}
+    _add_fees(call, counts, usage)
+    return [*parts, call]
+
+
+def _call_of(counts: _Usage, whole_prompt: int, written: int, setup: Setup) -> Call:
+    """Hosts disagree on what the two main counts include. Their own total shows what was left out."""
+    read = counts.read or 0
+    output = counts.completion_tokens or counts.output_tokens or 0
+    reasoning = _largest(counts.made.reasoning_tokens, counts.reasoning_tokens)
+    left_out = max((counts.total_tokens or 0) - whole_prompt - output, 0)
+    if read + written > whole_prompt or (left_out == read + written and left_out != reasoning):
+        whole_prompt += read + written
+    elif left_out and left_out == counts.sent.audio_tokens:  # Mistral
+        whole_prompt += left_out
+    elif left_out and (left_out == reasoning or setup.provider == "google"):  # xAI, and Gemini's thoughts
+        output += left_out
+        reasoning = left_out
+    # Vercel's gateway leaves reasoning out of its total too. OpenRouter's count of it is only an estimate.
+    if reasoning and reasoning > output and setup.platform != "openrouter":
+        output += reasoning
+
+    call = Call(None, setup, whole_prompt - read - written, written, read, output, reasoning=reasoning)
+    call.long_write = min(counts.long_write or 0, written)
+    if written and counts.long_write is None:
+        call.flags |= Flag.LIFETIME_UNKNOWN
+    if counts.read is None and not written:
+        call.flags |= Flag.CACHE_UNKNOWN
+    return call
+
+
+def _add_fees(call: Call, counts: _Usage, usage: Json) -> None:
+    tools = usage.get("server_tool_use_details") or usage.get("server_tool_use") or {}
     xai_tools = usage.get("server_side_tool_usage_details") or {}
+    searches = (
+        tools.get("web_search_requests")
+        or xai_tools.get("web_search_calls")
+        or counts.sent.web_search_requests
+    )
+    # A maker's own search has a listed fee. A gateway's is known only from what it says it charged.
+    fee = 0 if searches and call.setup.provider else _charged_beside_tokens(usage)
     add_meters(
         call,
         {
-            Meter.AUDIO_INPUT: sent.audio_tokens,
-            Meter.AUDIO_OUTPUT: made.audio_tokens,
-            Meter.IMAGE_INPUT: sent.image_tokens,
-            Meter.IMAGE_OUTPUT: made.image_tokens,
-            Meter.WEB_SEARCH: searches.get("web_search_requests") or xai_tools.get("web_search_calls"),
+            Meter.AUDIO_INPUT: counts.sent.audio_tokens,
+            Meter.AUDIO_OUTPUT: counts.made.audio_tokens,
+            Meter.IMAGE_INPUT: counts.sent.image_tokens,
+            Meter.IMAGE_OUTPUT: counts.made.image_tokens,
+            Meter.WEB_SEARCH: None if fee else searches,
         },
     )
-    return [*parts, call]
+    if fee:
+        call.meters = {**(call.meters or {}), Meter.STATED_FEE: fee}
+
+
+def _charged_beside_tokens(usage: Json) -> Money:
+    cost = usage.get("cost")
+    if isinstance(cost, dict):  # Perplexity itemises it
+        return sum(_money(cost.get(name) or 0) for name in _PERPLEXITY_FEES)
+    sent, made = _upstream_costs(usage)
+    if not sent or made is None or not isinstance(cost, int | float) or usage.get("is_byok"):
+        return 0
+    fee = _money(cost) - sent - made
+    return fee if fee >= _SMALLEST_FEE else 0
+
+
+def _upstream_costs(usage: Json) -> tuple[Money | None, Money | None]:
+    """What OpenRouter says that the prompt and the output cost."""
+    costs = usage.get("cost_details") or {}
+    sent = costs.get("upstream_inference_prompt_cost", costs.get("upstream_inference_input_cost"))
+    made = costs.get("upstream_inference_completions_cost", costs.get("upstream_inference_output_cost"))
+    return None if sent is None else _money(sent), None if made is None else _money(made)
 
 
 def add_meters(call: Call, readings: dict[Meter, int | None]) -> None:
@@ -125,14 +215,11 @@ def _host_rates(usage: Json, call: Call) -> StatedRates | None:
 
     The prompt's cost is one figure, so it gives a rate only when no token was cached.
     """
-    costs = usage.get("cost_details") or {}
-    sent = costs.get("upstream_inference_prompt_cost", costs.get("upstream_inference_input_cost"))
-    made = costs.get("upstream_inference_completions_cost", costs.get("upstream_inference_output_cost"))
-    if sent is None or made is None or not call.input or call.input != call.prompt:
+    sent, made = _upstream_costs(usage)
+    if sent is None or made is None or not call.input:
         return None
-    return StatedRates(
-        _money(sent) // call.input, output=_money(made) // call.output if call.output else None
-    )
+    input_rate = sent // call.input if call.input == call.prompt else None
+    return StatedRates(input_rate, output=made // call.output if call.output else None)
 
 
 def _money(dollars: object) -> Money:

@@ -2,7 +2,7 @@
 
 import re
 from binascii import a2b_base64
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Final, TypeAlias
 
 from msgspec import DecodeError, Raw, json
@@ -76,3 +76,15 @@ def _unwrapped(event: Json) -> Json:
 def merged(events: list[Json]) -> Json:
     """The latest value of each field, for streams whose events repeat the response's own fields."""
     return {name: value for event in events for name, value in event.items() if value}
+
+
+def merged_usage(reports: Iterable[object]) -> Json:
+    """One usage from those of several events. The latest count wins, but no zero replaces a count."""
+    usage: Json = {}
+    for report in reports:
+        for name, value in report.items() if isinstance(report, dict) else ():
+            if isinstance(value, dict):
+                usage[name] = merged_usage((usage.get(name), value))
+            elif value or usage.get(name) is None:
+                usage[name] = value
+    return usage

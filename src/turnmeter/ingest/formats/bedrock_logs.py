@@ -127,9 +127,13 @@ def _exchange_of(entry: _Entry) -> Exchange | None:
         return None
     exchange.identity = entry.requestId
     call = exchange.calls[-1]
-    if call.flags & Flag.NO_USAGE and sent.inputTokenCount is not None:
+    # Some bodies have no usage, and some leave out the cache counts that the entry has.
+    lacks_cache = not call.cache_read + call.cache_write and len(exchange.calls) == 1 and not call.error
+    has_cache = sent.cacheReadInputTokenCount or sent.cacheWriteInputTokenCount
+    if sent.inputTokenCount is not None and (call.flags & Flag.NO_USAGE or (lacks_cache and has_cache)):
         counts = {name: count for name, count in asdict(sent).items() if isinstance(count, int)}
-        usage = converse.call_of(counts | {"outputTokenCount": answered.outputTokenCount or 0}, call.setup)
+        output = answered.outputTokenCount or call.output
+        usage = converse.call_of(counts | {"outputTokenCount": output}, call.setup)
         exchange.calls[-1] = replace(
             call,
             input=usage.input,

@@ -32,7 +32,8 @@ def distinct(exchanges: Iterable[Exchange]) -> list[Exchange]:
         call = exchange.calls[-1]
         if exchange.fetches and _settles(exchange, latest.get((exchange.source, call.id))):
             continue
-        identity = f"{exchange.identity} {exchange.digest} {call.id} {call.time} {call.prompt} {call.output}"
+        counts = f"{call.prompt + exchange.unbilled_prompt} {call.output}"
+        identity = f"{exchange.identity} {exchange.digest} {call.id} {call.time} {counts}"
         if not exchange.identity and not _REAL_ID.match(call.id):
             alike[identity] += 1
             identity += f" {alike[identity]}"
@@ -47,10 +48,14 @@ def distinct(exchanges: Iterable[Exchange]) -> list[Exchange]:
 def _add_keys(exchange: Exchange, identity: str, id_is_unique: bool) -> None:
     request = exchange.calls[-1]
     ids = (request.id if id_is_unique else "", request.request_id)
-    names = [name for name in ids if request.prompt and _REAL_ID.match(name)]
+    reported = request.prompt + exchange.unbilled_prompt
+    names = [name for name in ids if reported and _REAL_ID.match(name)]
     for place, call in enumerate(exchange.calls):
         own = call_key(identity, place)
-        given = [call_key(name if call is request else f"{name}/{place}", call.prompt) for name in names]
+        if call is request:
+            given = [call_key(name, reported) for name in names]
+        else:
+            given = [call_key(f"{name}/{place}", call.prompt) for name in names]
         call.seeks += (own, *given)
         # Recordings that name their source are told apart by it alone.
         call.keys += (own,) if exchange.source else (own, *given)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from turnmeter.ingest.builder import ThreadBuilder
 from turnmeter.ingest.formats.otel.otlp import Signal
 from turnmeter.ingest.formats.otel.spans import Role, Span, span_of
-from turnmeter.model.thread import PREAMBLE, Block, Call, Depth, Kind, Thread, Trait
+from turnmeter.model.thread import PREAMBLE, Block, Call, Depth, Flag, Kind, Thread, Trait
 from turnmeter.providers.blocks import call_key
 
 _MAX_DEPTH: Final = 100  # also ends a loop of parents
@@ -47,9 +47,9 @@ class Traces:
                 continue
             call = _keyed(span.call(span.emitter in exclusive), span, within.get(id(span), []))
             if span.role is not Role.MODEL:
-                call.purpose = (
-                    "agent total"  # a sum of calls that were not recorded says nothing about a context
-                )
+                # It sums calls that were not recorded, so it shows no context and no prompt's size.
+                call.purpose = "agent total"
+                call.flags |= Flag.SUMMED
             recent = range(len(chains))[-_OPEN_CHAINS:]
             fit, best = max(((chains[at].fit(span, call), at) for at in recent), default=(0, 0))
             if fit:
