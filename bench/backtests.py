@@ -55,8 +55,8 @@ def replay_errors(books):
     errors = {}
     for agent in sorted({thread.agent for thread, _ in books.tallies(Selection())}):
         result = whatif(books, scope_of(agent=(agent,)), AS_RAN, blind=True)
-        if result["billed_usd"]:
-            errors[agent] = [result[key] / result["billed_usd"] - 1 for key in ("baseline_usd", "blind_usd")]
+        if result.billed_usd:
+            errors[agent] = [cost / result.billed_usd - 1 for cost in (result.baseline_usd, result.blind_usd)]
     return errors
 
 
@@ -95,9 +95,7 @@ def advice_on_the_other_half(books, agent, splits=10):
         chosen = tuple(random.Random(seed).sample(sessions, len(sessions) // 2))
         policy = Policy.of(advise(books, scope_of(agent=(agent,), session=chosen))["policies"].get(agent, {}))
         halves = chosen, tuple(set(sessions) - set(chosen))
-        yield [
-            whatif(books, scope_of(agent=(agent,), session=half), policy)["saving_share"] for half in halves
-        ]
+        yield [whatif(books, scope_of(agent=(agent,), session=half), policy).saving_share for half in halves]
 
 
 def recorded_prompts(path):

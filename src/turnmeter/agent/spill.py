@@ -3,12 +3,17 @@
 import re
 from collections.abc import Callable
 from functools import cached_property
+from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Final
 
 from turnmeter.agent.tools import Tool
 from turnmeter.errors import TurnmeterError
+from turnmeter.model.thread import Block, Kind
+from turnmeter.policy.capping import cap_results
+from turnmeter.policy.decision import Item
+from turnmeter.policy.settings import Policy
 
 _HEAD_SHARE: Final = 0.75  # errors and totals stand at the end
 _LEAST_PAGE: Final = 400  # characters
@@ -18,18 +23,20 @@ _AROUND_MATCH: Final = 100
 class Spill:
     """The files are private and temporary. The model names one by its number, never by a path."""
 
-    def __init__(self, cap: int, tokens_of: Callable[[str], float]) -> None:
-        self._cap, self._tokens_of = cap, tokens_of
+    def __init__(self, policy: Policy, tokens_of: Callable[[str], float]) -> None:
+        self._policy = policy
+        self._tokens_of = tokens_of
         self._page_sizes: dict[int, int] = {}
         self.tool = Tool(self.read_result, allowed_callers=["direct"])
 
     def capped(self, text: str) -> str:
-        tokens = self._tokens_of(text)
-        if tokens <= self._cap:
+        result = Item(0, Block(Kind.TOOL_RESULT, 0), ceil(self._tokens_of(text)))
+        edits = cap_results([result], self._policy)
+        if not edits:
             return text
         number = len(self._page_sizes) + 1
         self._path(number).write_bytes(text.encode())
-        room = int(len(text) * self._cap / tokens)
+        room = len(text) * edits[0].tokens // result.tokens
         self._page_sizes[number] = max(room, _LEAST_PAGE)
         note = "\n[Characters {} to {} of {} are left out. They are result {} of read_result.]\n"
         shown = max(0, room - len(note))

@@ -50,7 +50,7 @@ def _describes_tools(item: Item) -> bool:
 def listed_name(block: Block) -> str:
     """The skill or agent that an entry of a listing offers; empty for any other block."""
     is_entry = block.kind is Kind.INSTRUCTIONS and block.tool in ("Skill", "Agent")
-    return block.target if is_entry and block.traits & getattr(Trait, "LISTED", 0) else ""
+    return block.target if is_entry and block.traits & Trait.LISTED else ""
 
 
 def shorten_listings(items: Iterable[Item], policy: Policy) -> list[Edit]:

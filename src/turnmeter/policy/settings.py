@@ -1,10 +1,11 @@
 """A policy: how to run an agent. `whatif` prices one, and the runtime enforces the same value."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Any, Final, Literal, NamedTuple, Self
+from typing import Any, Final, Literal, NamedTuple, Self, TypeAlias
 
 from msgspec import Struct, ValidationError, convert
 from msgspec.structs import asdict, fields, replace
@@ -13,7 +14,17 @@ from turnmeter.errors import TurnmeterError
 from turnmeter.rules import units
 from turnmeter.settings import read_toml, write_atomically
 
+Written: TypeAlias = dict[str, str | int | float | bool]
+"""Settings as people write them."""
+
 EVERY_TOOL: Final = "all"
+
+# Settings that can be priced but not enforced, since the model decides, with what an agent can do instead.
+MODEL_CHOICES: Final = {
+    "delegate_reading": "offer it a turnmeter.subagent(...) tool",
+    "zoom": "answer its zoom calls with Screen.zoom",
+    "zoom_share": "answer its zoom calls with Screen.zoom",
+}
 
 _DAY: Final = 86_400
 _MOST_TOKENS: Final = 10_000_000
@@ -123,16 +134,21 @@ class Policy(
         except ValidationError as error:
             raise TurnmeterError(f"This is not a policy: {error}") from None
 
-    def written(self) -> dict[str, Any]:
+    def written(self) -> Written:
         """The settings that differ from the defaults, as `of` reads them."""
-        changed = {name: value for name, value in asdict(self).items() if value != getattr(AS_RAN, name)}
-        return {name: OPTIONS[name].show(value) for name, value in changed.items()}
+        return {name: self.shown(name) for name in self.changed()}
+
+    def changed(self) -> tuple[str, ...]:
+        """The names of the settings that differ from the defaults."""
+        return _changed(self)
 
     def shown(self, name: str) -> Any:
         return OPTIONS[name].show(getattr(self, name))
 
     def without(self, *names: str) -> Self:
-        return replace(self, **{name: getattr(AS_RAN, name) for name in names})
+        """Also without the settings that only refine these."""
+        refining = [name for name, refined in _REFINES.items() if refined in names]
+        return replace(self, **{name: _DEFAULTS[name] for name in (*names, *refining)})
 
     def flags(self) -> str:
         """As arguments of `turnmeter whatif`."""
@@ -152,6 +168,11 @@ class Policy(
 
 _DEFAULTS: Final = {field.name: field.default for field in fields(Policy)}
 AS_RAN: Final = Policy()
+
+
+@lru_cache(maxsize=1024)
+def _changed(policy: Policy) -> tuple[str, ...]:
+    return tuple(name for name, value in asdict(policy).items() if value != _DEFAULTS[name])
 
 
 def flag_of(name: str) -> str:

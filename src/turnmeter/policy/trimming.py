@@ -7,7 +7,7 @@ from turnmeter.model.thread import Kind
 from turnmeter.policy.decision import Edit, Item, Moment, tokens_saved
 from turnmeter.policy.settings import Policy
 
-POINTER_TOKENS: Final = 60
+POINTER_TOKENS: Final = 35  # with what frames a result
 LEAST_TRIM: Final = 10_000  # tokens
 LEAST_CALLS_BETWEEN: Final = 4  # Claude Code ends a turn that is compacted more often
 
@@ -15,7 +15,7 @@ LEAST_CALLS_BETWEEN: Final = 4  # Claude Code ends a turn that is compacted more
 _LEFT_BEHIND: Final = {
     Kind.TOOL_RESULT: POINTER_TOKENS,
     Kind.IMAGE: POINTER_TOKENS,
-    Kind.TOOL_CALL: POINTER_TOKENS + 60,
+    Kind.TOOL_CALL: POINTER_TOKENS + 65,
     Kind.THINKING: 0,
 }
 _SMALLEST_FACTOR: Final = 2  # an item goes only if it is this many times what it leaves behind

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import islice
-from typing import Any, Final
+from typing import Final, NamedTuple
 
-from turnmeter.engine.replay.compatibility import vet
+from msgspec import Struct, field
+from msgspec.structs import asdict
+
+from turnmeter.engine.replay.compatibility import check_compatibility
 from turnmeter.errors import TurnmeterError
 from turnmeter.model.thread import Setup
 from turnmeter.policy.settings import AS_RAN, OPTIONS, Policy
@@ -13,53 +15,77 @@ from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
 from turnmeter.reports.advice.options import COMPACTION_SIZES
 from turnmeter.reports.usage import priced_tallies
-from turnmeter.reports.whatif import whatif
+from turnmeter.reports.whatif import Saving, Sweep, WhatIf, whatif
 
-# A setting, its values, and the other settings that it needs.
-_SWEEPS: Final[dict[str, tuple[tuple[int | str, ...], dict[str, str]]]] = {
-    "compact_at": ((50_000, *COMPACTION_SIZES), {}),
-    "ttl": (("5m", "30m", "1h", "12h"), {}),
-    "restart_after": (("5m", "15m", "1h", "4h"), {}),
-    "prune_every": ((1, 2, 4, 8, 16, 25), {"keep_images": "3"}),
+
+class Point(Saving, kw_only=True):
+    value: str
+
+
+class Curve(Struct):
+    setting: str
+    about: str
+    other_settings: dict[str, str] = field(name="with")
+    sweep: list[Point]
+
+
+class Curves(WhatIf, kw_only=True):
+    """The work as it ran, and its cost along each setting."""
+
+    curves: list[Curve]
+
+
+class _Plan(NamedTuple):
+    values: tuple[int | str, ...]
+    other_settings: dict[str, str] = {}
+
+
+_PLANS: Final = {
+    "compact_at": _Plan((50_000, *COMPACTION_SIZES)),
+    "ttl": _Plan(("5m", "30m", "1h", "12h")),
+    "restart_after": _Plan(("5m", "15m", "1h", "4h")),
+    "prune_every": _Plan((1, 2, 4, 8, 16, 25), {"keep_images": "3"}),
 }
 
 
-def curves(store: Store, scope: Scope) -> dict[str, Any]:
+def curves(store: Store, scope: Scope) -> Curves:
     tallies = [tally for _, tally, _ in priced_tallies(store, scope)]
-    setups, peak = {x.setup: x.time for x in tallies}, max((x.peak for x in tallies), default=0)
-    sweeps = {name: list(_possible(name, setups, peak, scope)) for name in _SWEEPS}
-    # Apart, since only pruning needs the blocks, and the rest is replayed without them as `whatif` does it.
-    pruning = {"prune_every": sweeps.pop("prune_every")}
-    result = _replayed(store, scope, sweeps)
+    setups = {tally.setup: tally.time for tally in tallies}
+    peak = max((tally.peak for tally in tallies), default=0)
+    sweeps = {name: Sweep(name, list(_possible(name, setups, peak, scope))) for name in _PLANS}
+    # Only pruning needs the blocks. The rest is replayed without them, as `whatif` does it.
+    pruning = sweeps.pop("prune_every")
+    result = _replayed(store, scope, list(sweeps.values()))
     if any(block.image for thread in store.threads(scope.selection) for block in thread.blocks):
-        pruned = _replayed(store, scope, pruning)
-        result |= {name: result[name] + pruned[name] for name in ("curves", "assumptions", "notes")}
+        pruned = _replayed(store, scope, [pruning])
+        result.curves += pruned.curves
+        result.assumptions = list(dict.fromkeys(result.assumptions + pruned.assumptions))
+        result.notes = list(dict.fromkeys(result.notes + pruned.notes))
     return result
 
 
-def _replayed(store: Store, scope: Scope, sweeps: Mapping[str, list[Policy]]) -> dict[str, Any]:
-    result = whatif(store, scope, AS_RAN, ("switch_to", [x for sweep in sweeps.values() for x in sweep]))
-    points = iter(result.pop("sweep"))  # named below, each by the setting of its own curve
-    result["curves"] = [
-        {
-            "setting": name,
-            "about": OPTIONS[name].help,
-            "with": _SWEEPS[name][1],
-            "sweep": [
-                point | {"value": str(policy.shown(name))}
-                for policy, point in zip(policies, islice(points, len(policies)), strict=True)
-            ],
-        }
-        for name, policies in sweeps.items()
-        if policies
+def _replayed(store: Store, scope: Scope, sweeps: list[Sweep]) -> Curves:
+    """All the sweeps in one pass over the threads."""
+    policies = [policy for sweep in sweeps for policy in sweep.policies]
+    result = whatif(store, scope, AS_RAN, Sweep(sweeps[0].setting, policies))
+    savings = {policy: row.figures for policy, row in zip(policies, result.sweep or (), strict=True)}
+    drawn = [
+        Curve(
+            setting,
+            OPTIONS[setting].help,
+            _PLANS[setting].other_settings,
+            [Point(**asdict(savings[policy]), value=str(policy.shown(setting))) for policy in swept],
+        )
+        for setting, swept in sweeps
+        if swept
     ]
-    return result
+    return Curves(**{name: value for name, value in asdict(result).items() if name != "sweep"}, curves=drawn)
 
 
 def _possible(name: str, setups: Mapping[Setup, float | None], peak: int, scope: Scope) -> Iterator[Policy]:
-    values, needs = _SWEEPS[name]
-    for policy in (Policy.of({**needs, name: value}) for value in values):
+    plan = _PLANS[name]
+    for policy in (Policy.of({**plan.other_settings, name: value}) for value in plan.values):
         with suppress(TurnmeterError):  # none of the models allows it
-            list(vet(policy, setups, scope.prices))
+            list(check_compatibility(policy, setups, scope.prices))
             if (policy.compact_at or 0) < peak:
                 yield policy

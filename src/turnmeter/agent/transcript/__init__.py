@@ -12,7 +12,7 @@ from turnmeter.agent.notes import Notes
 from turnmeter.agent.screen import Screen
 from turnmeter.agent.spill import Spill
 from turnmeter.agent.tools import Tool, ToolCall
-from turnmeter.agent.transcript.api import Reply, is_named
+from turnmeter.agent.transcript.api import Reply
 from turnmeter.agent.transcript.content import Content
 from turnmeter.agent.transcript.context_policy import ContextPolicy
 from turnmeter.agent.transcript.enforcing import PolicySource, api_for, policy_of
@@ -22,6 +22,7 @@ from turnmeter.agent.transcript.prefix import CacheWarning, PrefixWatch
 from turnmeter.capture import recorder
 from turnmeter.capture.tasks import BudgetExceeded
 from turnmeter.errors import TurnmeterError
+from turnmeter.policy.lean_start import is_named
 from turnmeter.providers.wire import MALFORMED, Json
 
 __all__ = ["CacheWarning", "Transcript"]
@@ -66,13 +67,11 @@ class Transcript:
         self.unfinished = False  # whether the model has more to say
         self._history = History(self.model)
         self._content = Content(self.api, self._history)
-        self._upkeep, self._watch = (
-            ContextPolicy(self.api, self._history, self._content),
-            PrefixWatch(self.api),
-        )
+        self._context_policy = ContextPolicy(self.api, self._history, self._content)
+        self._watch = PrefixWatch(self.api)
         self._notes = Notes(notes) if notes else None
-        self._spill = Spill(policy.cap_results, self._history.tokens_of) if policy.cap_results else None
-        self._warmth = KeepAlive(self.api, keep_warm_with) if policy.keep_alive else None
+        self._spill = Spill(policy, self._history.tokens_of) if policy.cap_results else None
+        self._keep_alive = KeepAlive(self.api, keep_warm_with) if policy.keep_alive else None
         self._calls: dict[str, ToolCall] = {}
         self._failed_toolsets: set[str] = set()
         self._asked: Json | None = None  # the request that awaits its reply
@@ -88,7 +87,7 @@ class Transcript:
     @tools.setter
     def tools(self, tools: Iterable[object]) -> None:
         own = [helper.tool for helper in (self._notes, self._spill) if helper]
-        given = [tool for tool in map(Tool.of, tools) if not is_named(tool, self.policy.remove_tools)]
+        given = [tool for tool in map(Tool.of, tools) if not is_named(tool.name, self.policy.remove_tools)]
         named: dict[str, Tool] = {}
         for tool in (*given, *own):
             if named.setdefault(tool.name, tool) is not tool:
@@ -112,7 +111,7 @@ class Transcript:
             raise TurnmeterError("the model's program is waiting for its results: send them first")
         if not (parts := self._parts(content)):
             raise TurnmeterError("a prompt cannot be empty")
-        if not self.unfinished and self._upkeep.restarts():
+        if not self.unfinished and self._context_policy.restarts():
             self._start_over()
         self._show_notes()
         self._append(Entry("prompt", parts))
@@ -124,17 +123,17 @@ class Transcript:
         if not self.unfinished:
             raise TurnmeterError("there is nothing to answer: add a prompt with user()")
         preamble = self._preamble()
-        self._watch.check(preamble, self._upkeep.is_bound)
+        self._watch.check(preamble, self._context_policy.is_bound)
         if self._history.entries[-1].is_read:
             self._show_notes()
-        self._upkeep.edit()
-        self._summarising = self._upkeep.wants_summary()
+        self._context_policy.edit()
+        self._summarising = self._context_policy.wants_summary()
         entries = self._history.entries
         question = [Entry("prompt", [self._content.text(SUMMARISE)])] * self._summarising
         self._asked = self.api.request(preamble, entries + question, has_notes=bool(self._notes))
-        self._upkeep.last_sent = recorder.now()
-        if self._warmth:
-            self._warmth.stop()
+        self._context_policy.last_sent = recorder.now()
+        if self._keep_alive:
+            self._keep_alive.stop()
         copy: dict[str, Any] = _copied(self._asked)
         return copy
 
@@ -149,8 +148,8 @@ class Transcript:
             return []
         if reply.compacted:
             self._start_over()
-        elif self._warmth:
-            self._warmth.start(asked, self._upkeep.last_sent or 0)
+        elif self._keep_alive:
+            self._keep_alive.start(asked, self._context_policy.last_sent or 0)
         unread = {call.id for call in reply.calls if call.by_program}
         parts = [Part(x, 0 if x.get("id") in unread else self._history.estimate(x)) for x in reply.blocks]
         self._history.answered(Entry("reply", parts), reply.prompt, reply.output)
@@ -216,13 +215,13 @@ class Transcript:
 
     def keep_warm(self) -> None:
         """Sends a keep-alive call if one is due. A background thread does the same."""
-        if self._warmth:
-            self._warmth.renew_if_due()
+        if self._keep_alive:
+            self._keep_alive.renew_if_due()
 
     def close(self) -> None:
         """Ends keep-alive calls, and deletes spilled results."""
-        if self._warmth:
-            self._warmth.stop()
+        if self._keep_alive:
+            self._keep_alive.stop()
         if self._spill:
             self._spill.close()
 
@@ -257,7 +256,7 @@ class Transcript:
 
     def _append(self, entry: Entry) -> None:
         self._history.append(entry)
-        self._upkeep.count_images(sum(1 for part in entry.parts if part.image))
+        self._context_policy.count_images(sum(1 for part in entry.parts if part.image))
 
     def _require_results(self) -> None:
         if self._calls:
@@ -284,7 +283,7 @@ class Transcript:
             self._show_notes()
             for entry in unanswered:
                 self._history.append(entry)
-        self._upkeep.summarised(succeeded)
+        self._context_policy.summarised(succeeded)
 
 
 def _as_sent(response: Any) -> Any:

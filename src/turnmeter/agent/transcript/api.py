@@ -11,9 +11,9 @@ from turnmeter.agent.tools import Tool, ToolCall
 from turnmeter.agent.transcript.history import Entry
 from turnmeter.errors import TurnmeterError
 from turnmeter.model.thread import Setup
-from turnmeter.policy.settings import EVERY_TOOL, Policy
+from turnmeter.policy.lean_start import is_named
+from turnmeter.policy.settings import Policy
 from turnmeter.providers.prompt import Body, Prompt
-from turnmeter.providers.targets import server_of
 from turnmeter.providers.wire import Json
 from turnmeter.rules.caching.table import CacheRules
 
@@ -84,11 +84,7 @@ class Api(ABC):
         ]
 
     def is_deferred(self, tool: Tool) -> bool:
-        return (tool.is_function or tool.is_mcp) and is_named(tool, self.policy.defer_tools)
-
-
-def is_named(tool: Tool, names: tuple[str, ...]) -> bool:
-    return EVERY_TOOL in names or tool.name in names or server_of(tool.name) in names
+        return (tool.is_function or tool.is_mcp) and is_named(tool.name, self.policy.defer_tools)
 
 
 def is_async(client: object) -> bool:

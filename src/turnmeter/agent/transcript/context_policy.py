@@ -1,4 +1,4 @@
-"""Decides when the history is pruned, cleared, compacted or started afresh, by the rules of the replay."""
+"""Applies the levers' decisions to a transcript's history: pruning, clearing, compacting and restarting."""
 
 from typing import Final
 
@@ -9,17 +9,24 @@ from turnmeter.agent.transcript.messages import THINKING
 from turnmeter.agent.transcript.prefix import warn
 from turnmeter.capture import recorder
 from turnmeter.errors import TurnmeterError
+from turnmeter.policy import clearing, pruning
+from turnmeter.policy.compacting import is_compaction_due
+from turnmeter.policy.restarting import is_restart_due
 
-_REGROWTH: Final = 1.1  # a context that is still large after a compaction must grow before the next
 _BYTES_PER_TOKEN: Final = 8  # generously, for the text in a request that is near its limit in bytes
 
 
 class ContextPolicy:
     def __init__(self, api: Api, history: History, content: Content) -> None:
-        self._api, self._policy, self._history, self._content = api, api.policy, history, content
-        self._cleared, self._pruned = content.text("[Result cleared.]"), content.text("[Image removed.]")
-        self._images = self._prompts = 0  # since the last pruning, and the last fresh start
-        self._least_to_compact: float | None = 0  # None until the size after a compaction is known
+        self._api = api
+        self._policy = api.policy
+        self._history = history
+        self._content = content
+        self._cleared = content.text(clearing.PLACEHOLDER)
+        self._pruned = content.text(pruning.PLACEHOLDER)
+        self._images = 0  # since the last pruning
+        self._prompts = 0  # since the last fresh start
+        self._size_after_summary: int | None = 0  # None until the next request shows it
         self.last_sent: float | None = None
 
     @property
@@ -33,35 +40,38 @@ class ContextPolicy:
 
     def restarts(self) -> bool:
         """Counts a prompt, and says whether it begins a fresh history."""
-        after, every = self._policy.restart_after, self._policy.restart_every
-        self._prompts += 1
-        was_idle = after and self.last_sent is not None and recorder.now() - self.last_sent > after
-        if was_idle or (every and self._prompts > every):
-            self._prompts = 1
-            return True
-        return False
+        idle_seconds = 0 if self.last_sent is None else recorder.now() - self.last_sent
+        is_due = is_restart_due(self._prompts, idle_seconds, self._policy)
+        self._prompts = 1 if is_due else self._prompts + 1
+        return is_due
 
     def edit(self) -> None:
         policy, history = self._policy, self._history
         if not self._api.clears and history.entries[-1].is_read:
-            if policy.keep_images is not None and self._images > policy.prune_every:
+            if pruning.is_pruning_due(self._images, policy):
                 self._images = 1
-                history.prune_images(policy.keep_images, self._pruned)
-            if policy.clear_at and history.size > policy.clear_at:
-                history.clear_results(policy.clear_keep, policy.clear_at_least, self._cleared)
+                history.prune_images(policy.keep_images or 0, self._pruned)
+            if policy.clear_at:
+                edits = clearing.clear_results(
+                    history.results(), history.size, history.unread_results(), policy
+                )
+                history.clear_results(edits, self._cleared)
         self._mind_limits()
 
     def wants_summary(self) -> bool:
         """Where the server does not compact, the model is asked for a summary."""
-        history, threshold = self._history, self._policy.compact_at
-        if not threshold or self._api.compacts or not history.seen or not history.entries[-1].is_read:
+        history = self._history
+        last = history.entries[-1]
+        if self._api.compacts or not history.seen or not last.is_read:
             return False
-        if self._least_to_compact is None:
-            self._least_to_compact = _REGROWTH * history.size
-        return history.entries[-1].kind != "reply" and history.size > max(threshold, self._least_to_compact)
+        if self._size_after_summary is None:
+            self._size_after_summary = history.size
+        return last.kind != "reply" and is_compaction_due(
+            history.size, self._size_after_summary, self._policy
+        )
 
     def summarised(self, succeeded: bool) -> None:
-        self._least_to_compact = None
+        self._size_after_summary = None
         if not succeeded:
             warn("The model gave no summary, so the history stays as it is for now.")
 

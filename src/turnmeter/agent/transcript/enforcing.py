@@ -1,4 +1,4 @@
-"""Settles whether a policy can be enforced on a model, and through which API."""
+"""Decides whether a policy can be enforced on a model, and through which API."""
 
 from collections.abc import Mapping
 from os import PathLike
@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from turnmeter.agent.transcript.api import Api
 from turnmeter.agent.transcript.messages import Messages
 from turnmeter.agent.transcript.responses import Responses
-from turnmeter.engine.replay.compacting import WINDOW_SHARE
-from turnmeter.engine.replay.compatibility import vet
+from turnmeter.engine.replay.compatibility import check_compatibility
 from turnmeter.errors import TurnmeterError
 from turnmeter.model.thread import Setup
-from turnmeter.policy.settings import AS_RAN, EVERY_TOOL, Policy
+from turnmeter.policy.compacting import WINDOW_SHARE
+from turnmeter.policy.settings import AS_RAN, EVERY_TOOL, MODEL_CHOICES, Policy
 from turnmeter.rules.caching.table import cache_rules
 from turnmeter.rules.models import maker_of
 from turnmeter.rules.prices.lookup import Prices
@@ -22,12 +22,6 @@ from turnmeter.settings import load_settings
 PolicySource: TypeAlias = Policy | Mapping[str, Any] | str | PathLike[str] | None
 
 _APIS: Final[dict[str, type[Api]]] = {"anthropic": Messages, "openai": Responses}
-# Whether these happen is up to the model.
-_UNENFORCEABLE: Final = {
-    "delegate_reading": "offer it a turnmeter.subagent(...) tool",
-    "zoom": "answer its zoom calls with Screen.zoom",
-    "zoom_share": "answer its zoom calls with Screen.zoom",
-}
 _FOR_CODING_AGENTS: Final = {
     "shorten_listings": "defer_tools",
     "shorten_results": "cap_results",
@@ -46,8 +40,8 @@ def policy_of(given: PolicySource) -> Policy:
 
 
 def api_for(model: str, platform: str, policy: Policy) -> Api:
-    for name, remedy in _UNENFORCEABLE.items():
-        if getattr(policy, name) != getattr(AS_RAN, name):
+    for name, remedy in MODEL_CHOICES.items():
+        if name in policy.changed():
             raise TurnmeterError(f"{name} is the model's choice: take it out of the policy, and {remedy}")
     for name, nearest in _FOR_CODING_AGENTS.items():
         if getattr(policy, name):
@@ -71,5 +65,7 @@ def api_for(model: str, platform: str, policy: Policy) -> Api:
         window = prices.rates(setup).window
         if 0 < window < prices.rates(given).window and window * WINDOW_SHARE > (policy.clear_at or 0):
             policy = replace(policy, compact_at=round(window * WINDOW_SHARE))
-    list(vet(policy.without("switch_to"), {setup: None}, prices))  # it refuses what `whatif` would
+    list(
+        check_compatibility(policy.without("switch_to"), {setup: None}, prices)
+    )  # it refuses what `whatif` would
     return _APIS[maker](setup, cache_rules(known), policy)

@@ -7,12 +7,15 @@ from msgspec import Struct
 
 from turnmeter.agent.tools import ToolCall
 from turnmeter.model.thread import Block, Image, Kind
+from turnmeter.policy import pruning
+from turnmeter.policy.decision import Edit, Item
 from turnmeter.providers.blocks import content_block
 from turnmeter.providers.wire import Json
 from turnmeter.rules.tokens import tokenizer_of
 
 _LEAST_SAMPLE: Final = 200  # estimated tokens; less growth than this says little about the tokenizer
 _LEAST_SCALE, _MOST_SCALE = 0.25, 4.0
+_RESULT: Final = Block(Kind.TOOL_RESULT, 0)
 
 
 class Part(Struct):
@@ -96,30 +99,49 @@ class History:
     def images(self) -> list[Part]:
         return [part for part in self.parts() if part.image]
 
-    def clear_results(self, keep: int, at_least: int, placeholder: Part) -> None:
-        """Empties all results but the last `keep`, and never one that the model has yet to read."""
-        held = [at for at, x in enumerate(self.entries) if x.is_clearable]
-        old = [self.entries[at] for at in held[: max(0, len(held) - keep)] if at < self.seen]
-        saved = sum(self._tokens(entry.parts) - self._tokens([placeholder]) for entry in old)
-        if saved >= max(1, at_least):
-            for entry in old:
-                entry.parts, entry.cleared = [placeholder], True
+    def results(self) -> list[Item]:
+        """The results that may be cleared. An item's id is its place in `entries`."""
+        return [
+            Item(at, _RESULT, round(self._tokens(entry.parts)))
+            for at, entry in enumerate(self.entries)
+            if entry.is_clearable
+        ]
+
+    def unread_results(self) -> range:
+        return range(self.seen, len(self.entries))
+
+    def clear_results(self, edits: list[Edit], placeholder: Part) -> None:
+        for edit in edits:
+            entry = self.entries[edit.item.id]
+            saved = self._tokens(entry.parts) - self._tokens([placeholder])
+            entry.parts = [placeholder]
+            entry.cleared = True
             self._resize(self.size - round(saved))
 
     def prune_images(self, keep: int, placeholder: Part) -> int:
-        """Drops all images but the last `keep`, and never one that the model has yet to see."""
-        surplus, dropped = len(self.images()) - keep, list[Part]()
-        for entry in self.entries[: self.seen]:
-            for at, part in enumerate(entry.parts):
-                if part.image and len(dropped) < surplus:
-                    entry.parts[at] = placeholder
-                    dropped.append(part)
-        if dropped:
-            self._resize(self.size - round(self._tokens(dropped)))
-        return len(dropped)
+        """Drops the images that the lever chooses, and returns their number."""
+        places = [
+            (number, at)
+            for number, entry in enumerate(self.entries)
+            for at, part in enumerate(entry.parts)
+            if part.image
+        ]
+        items = [
+            Item(index, Block(Kind.IMAGE, 0, image=part.image), part.image_tokens)
+            for index, part in enumerate(self.images())
+        ]
+        unread = {index for index, (number, _) in enumerate(places) if number >= self.seen}
+        edits = pruning.prune_images(items, keep, unread)
+        for edit in edits:
+            number, at = places[edit.item.id]
+            self.entries[number].parts[at] = placeholder
+            self._resize(self.size - edit.saved)
+        return len(edits)
 
     def _tokens(self, parts: list[Part]) -> float:
         return sum(self._scale * part.estimate + part.image_tokens for part in parts)
 
     def _resize(self, size: int, is_exact: bool = False) -> None:
-        self._counted, self._new_text, self._new_images, self._is_exact = size, 0, 0, is_exact
+        self._counted = size
+        self._is_exact = is_exact
+        self._new_text = self._new_images = 0

@@ -6,8 +6,8 @@ from typing import Any, Final
 from turnmeter.agent.transcript.api import Api, is_async
 from turnmeter.agent.transcript.prefix import warn
 from turnmeter.capture import recorder
-from turnmeter.engine.replay.loop import PING_MARGIN
 from turnmeter.errors import TurnmeterError
+from turnmeter.policy.keep_alive import next_renewal
 from turnmeter.providers.wire import Json
 
 _LOOK_SECONDS: Final = 5  # the clock is read again and again, since a sleeping computer stops timers
@@ -20,14 +20,17 @@ class KeepAlive:
                 "keep_alive sends calls of its own: pass keep_warm_with=a client that is not async"
             )
         api.check_client(client)
-        self._api, self._client = api, client
-        self._lock, self._stopped = threading.Lock(), threading.Event()
+        self._api = api
+        self._client = client
+        self._lock = threading.Lock()
+        self._stopped = threading.Event()
         self._renewal: Json | None = None
         self._used = self._renewed = 0.0
 
     def start(self, request: Json, sent: float) -> None:
         self.stop()
-        self._renewal, self._used, self._renewed = self._api.renewal(request), sent, sent
+        self._renewal = self._api.renewal(request)
+        self._used = self._renewed = sent
         self._stopped = threading.Event()
         threading.Thread(target=self._watch, args=(self._stopped,), daemon=True).start()
 
@@ -37,11 +40,12 @@ class KeepAlive:
     def renew_if_due(self) -> bool:
         """False once no more calls will be needed."""
         with self._lock:
-            now, expiry = recorder.now(), self._renewed + self._api.lifetime
-            is_wanted = now < expiry < self._used + (self._api.policy.keep_alive or 0)
-            if not self._renewal or not is_wanted or self._stopped.is_set():
+            now, lifetime = recorder.now(), self._api.lifetime
+            due = next_renewal(self._used, self._renewed, lifetime, self._api.policy)
+            has_expired = now >= self._renewed + lifetime
+            if due is None or has_expired or not self._renewal or self._stopped.is_set():
                 return False
-            if now >= expiry - PING_MARGIN:
+            if now >= due:
                 self._api.create(self._client)(**self._renewal)
                 self._renewed = now
             return True

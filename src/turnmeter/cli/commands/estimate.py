@@ -5,13 +5,15 @@ import click
 from msgspec.structs import replace
 
 from turnmeter.cli.options.amounts import SHARE
-from turnmeter.cli.options.policy import Sweep, policy_options, replay_rows
+from turnmeter.cli.options.policy import policy_options, replay_rows
 from turnmeter.cli.output import Output, output_options
+from turnmeter.engine.replay.sketch import Sketch
 from turnmeter.errors import TurnmeterError
 from turnmeter.model.thread import Setup, StatedRates
 from turnmeter.policy.settings import Policy
 from turnmeter.render.terminal.replay import draw_estimate
-from turnmeter.reports.estimate import MAX_STEPS, Sketch, estimate
+from turnmeter.reports.estimate import MAX_STEPS, estimate
+from turnmeter.reports.whatif import Sweep
 from turnmeter.rules.models import maker_of
 from turnmeter.rules.prices.lookup import Prices
 from turnmeter.rules.units import frame_named, seconds_named, tokens_named
@@ -74,12 +76,7 @@ def command(output: Output, policy: Policy, sweep: Sweep | None, model: str, **g
     setup = Setup(model, maker_of(model), rates=rates if model else replace(rates, output=rates.output or 0))
     sketch = Sketch(setup=setup, **{name.removesuffix("_tokens"): value for name, value in given.items()})
     prices = Prices(load_settings())
-    result = estimate(sketch, policy, prices)
-    if sweep:
-        name, policies = sweep
-        result["sweep"] = [
-            {name: x.shown(name), "cost": estimate(sketch, x, prices)["cost"]} for x in policies
-        ]
+    result = estimate(sketch, policy, prices, sweep)
     prices.catalog.save()
     rows = replay_rows(result)
     output.emit(result, rows, lambda: draw_estimate(result, in_dollars=rates == StatedRates()))

@@ -6,13 +6,13 @@ from turnmeter.cli.empty import why_empty
 from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options.amounts import SHARE
 from turnmeter.cli.options.common import input_options
-from turnmeter.cli.options.policy import Sweep, policy_options, replay_rows, require_prices
+from turnmeter.cli.options.policy import policy_options, replay_rows, require_prices
 from turnmeter.cli.output import Output, output_options
-from turnmeter.engine.replay.context import Stated
+from turnmeter.engine.replay.assumptions import Stated
 from turnmeter.policy.settings import AS_RAN, Policy
 from turnmeter.query.selection import Scope
 from turnmeter.render.terminal.replay import draw_whatif
-from turnmeter.reports.whatif import whatif
+from turnmeter.reports.whatif import Sweep, whatif
 from turnmeter.rules.units import tokens_named
 
 
@@ -27,6 +27,12 @@ from turnmeter.rules.units import tokens_named
     help="Assume this size for a script or a subagent's brief.",
 )
 @click.option("--digest", type=SHARE, help="Assume either hands back this share of its reading.")
+@click.option(
+    "--fetches",
+    type=click.FloatRange(0, 10),
+    metavar="FACTOR",
+    help="Assume this many times the usual fetching of removed text; 0 for none.",
+)
 @input_options
 @output_options
 def command(
@@ -44,7 +50,7 @@ def command(
         result = whatif(
             store, scope, policy, sweep, blind=policy == AS_RAN and not sweep, stated=Stated(**stated)
         )
-        empty = "" if result["billed_usd"] else why_empty(store, scope)
+        empty = "" if result.billed_usd else why_empty(store, scope)
     require_prices(result)
     rows = replay_rows(result)
     output.emit(result, rows, lambda: empty or draw_whatif(result, policy))

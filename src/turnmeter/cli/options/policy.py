@@ -1,15 +1,17 @@
 """A policy's settings as options, shared by `whatif` and `estimate`."""
 
 import functools
-from collections.abc import Callable
-from typing import Any, Final, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Final
 
 import click
+from msgspec import UNSET, Struct
 
+from turnmeter.cli.output import notice
 from turnmeter.errors import TurnmeterError
-from turnmeter.policy.settings import OPTIONS, Policy, flag_of
-
-Sweep: TypeAlias = tuple[str, list[Policy]]
+from turnmeter.policy.settings import AS_RAN, MODEL_CHOICES, OPTIONS, Policy, flag_of
+from turnmeter.reports.results import Row, cells_of
+from turnmeter.reports.whatif import Sweep
 
 _USUAL_SWEEPS: Final = {
     "cache": "none,prefix,all",
@@ -24,6 +26,10 @@ _USUAL_SWEEPS: Final = {
     "frame": "1024x768,1280x720,1280x800,1366x768,1920x1080",
     "keep_images": "1,2,3,5,10",
     "prune_every": "1,2,4,6,8,12,16,25,40",
+    "shorten_results": "500,1k,2k,4k",
+    "tool_output_limit": "1k,2k,4k,8k",
+    "trim_keep": "2,4,8,16,32",
+    "trim_repay": "0,10,20,40,80",
 }
 _SWEPT: Final = [flag_of(name)[2:] for name in _USUAL_SWEEPS]
 
@@ -55,15 +61,31 @@ def policy_options(function: Callable[..., None]) -> Callable[..., None]:
             policy, swept = Policy.of(given), _sweep_of(sweep, given) if sweep else None
         except TurnmeterError as error:
             raise click.UsageError(str(error)) from None
+        if save and policy.changed() and policy.without(*MODEL_CHOICES) == AS_RAN:
+            raise click.UsageError(f"There is nothing to save: {' '.join(_not_saved(policy))}")
         function(policy=policy, sweep=swept, **options)
         if save:
-            policy.save(save)
+            _save(policy, save)
 
     for name, option in reversed(OPTIONS.items()):
         kind: dict[str, Any] = {"metavar": option.metavar} if option.metavar else {"is_flag": True}
         usual = _completing(_USUAL_SWEEPS[name].split(",")) if name in _USUAL_SWEEPS else None
         command = click.option(flag_of(name), name, help=option.help, shell_complete=usual, **kind)(command)
     return command
+
+
+def _save(policy: Policy, path: str) -> None:
+    policy.without(*MODEL_CHOICES).save(path)
+    for reason in _not_saved(policy):
+        notice(reason)
+
+
+def _not_saved(policy: Policy) -> list[str]:
+    return [
+        f"{flag_of(name)} is the model's choice, so no policy file holds it; {remedy}."
+        for name, remedy in MODEL_CHOICES.items()
+        if name in policy.changed()
+    ]
 
 
 def _sweep_of(text: str, given: dict[str, Any]) -> Sweep:
@@ -73,15 +95,22 @@ def _sweep_of(text: str, given: dict[str, Any]) -> Sweep:
         raise TurnmeterError(
             f"--sweep takes one of {', '.join(_SWEPT)}, or any setting with its values: clear-keep=1,3,9."
         )
-    return name, [Policy.of(given | {name: value}) for value in (values or _USUAL_SWEEPS[name]).split(",")]
+    return Sweep(
+        name, [Policy.of(given | {name: value}) for value in (values or _USUAL_SWEEPS[name]).split(",")]
+    )
 
 
-def require_prices(result: dict[str, Any]) -> None:
+def require_prices(result: Struct | Mapping[str, Any]) -> None:
     """Unknown is not zero, and there is no saving to show on it."""
-    if result["unpriced_tokens"] and not result["billed_usd"]:
+    figures = cells_of(result)
+    if figures["unpriced_tokens"] and not figures["billed_usd"]:
         raise TurnmeterError("all of these calls are unpriced; add rates or aliases in the settings file")
 
 
-def replay_rows(result: dict[str, Any]) -> list[dict[str, Any]]:
-    """What a replay prints as CSV."""
-    return result.get("sweep") or [{key: x for key, x in result.items() if not isinstance(x, dict | list)}]
+def replay_rows(result: Struct) -> Sequence[Row[Struct] | Mapping[str, Any]]:
+    """What a replay prints as CSV: its sweep, or else its plain figures."""
+    cells = cells_of(result)
+    nested = dict, list, tuple, Struct
+    return cells["sweep"] or [
+        {key: x for key, x in cells.items() if x is not UNSET and not isinstance(x, nested)}
+    ]

@@ -1,55 +1,52 @@
-"""Bounding the history: compacting it, or starting afresh."""
+"""Replays bounding the history: compacting it, or starting afresh."""
 
-from collections.abc import Callable
 from typing import Final
 
-from turnmeter.engine.replay.context import Context
+from turnmeter.engine.replay.context import Context, StepHook
 from turnmeter.engine.replay.script import Step
+from turnmeter.policy.compacting import is_compaction_due
+from turnmeter.policy.restarting import is_restart_due
 
-WINDOW_SHARE: Final = 0.9  # where clients compact by themselves
 _INSTRUCTION_TOKENS: Final = 300
 
 
-def compact(context: Context) -> Callable[[Step], None]:
+def compact(context: Context) -> StepHook:
     """Charged for the summary call, the rewrite, and what is read again."""
     policy, typical = context.policy, context.assumed.compaction
-    after = context.script.floor + typical.kept
-    # Compacting to about the size that the context has would never end.
-    worthwhile = 1.1 * (after + typical.reread_tokens)
-    threshold = max(policy.compact_at or float("inf"), worthwhile)
+    size_after_last = 0
 
-    def act(step: Step) -> None:
-        window = step.rates.window if policy.switch_to else 0
-        if (
-            context.last
-            and not step.summed
-            and (context.size > threshold or context.size > window * WINDOW_SHARE > worthwhile)
-        ):
+    def hook(step: Step) -> None:
+        nonlocal size_after_last
+        window = step.pricing.rates.window if policy.switch_to else 0
+        if not context.last or step.is_summed:
+            return
+        if is_compaction_due(context.size, size_after_last, policy, window):
+            kept = min(context.size, context.script.floor + typical.kept)
             context.size += _INSTRUCTION_TOKENS
             context.send(step, typical.summary)
-            context.start_over(step, after)
-            context.bill.compactions += step.billed
-            context.bill.seconds_waited += step.billed * typical.seconds
+            context.start_over(step, kept)
+            size_after_last = context.size
+            if step.pricing.is_billed:
+                context.bill.compactions += 1
+                context.bill.seconds_waited += typical.seconds
 
-    return act
+    return hook
 
 
-def restart(context: Context) -> Callable[[Step], None]:
-    """Only at a prompt. There is no summary, and the agent reads again as after a compaction."""
-    policy, floor, prompts = context.policy, context.script.floor, 0
+def restart(context: Context) -> StepHook:
+    """There is no summary, and the agent reads again as after a compaction."""
+    floor = context.script.floor
+    prompts = 0
 
-    def act(step: Step) -> None:
+    def hook(step: Step) -> None:
         nonlocal prompts
         if not step.new_prompt:
             return
-        prompts += 1
-        was_idle = (
-            context.last and policy.restart_after and step.time - context.last.time > policy.restart_after
-        )
-        is_due = policy.restart_every and prompts > policy.restart_every
-        if (was_idle or is_due) and context.size > floor:
-            prompts = 1
+        idle_seconds = step.time - context.last.time if context.last else 0
+        if is_restart_due(prompts, idle_seconds, context.policy) and context.size > floor:
+            prompts = 0
             context.start_over(step, floor)
-            context.bill.restarts += step.billed
+            context.bill.restarts += step.pricing.is_billed
+        prompts += 1
 
-    return act
+    return hook

@@ -1,12 +1,14 @@
-"""The same work on another model, with its tokenizer, its image rule, its cache and its prices."""
+"""Replays the same work on another model, with its tokenizer, its image rule, its cache and its prices."""
 
 from msgspec.structs import replace
 
-from turnmeter.engine.replay.context import Assumptions
-from turnmeter.engine.replay.script import Piece, Script, Step
+from turnmeter.engine.replay.assumptions import Assumptions
+from turnmeter.engine.replay.editing import tokens_of, with_evidence
+from turnmeter.engine.replay.script import Caching, Evidence, Resize, Script, Step
 from turnmeter.model.thread import Setup
+from turnmeter.policy.decision import Item
 from turnmeter.policy.settings import Policy
-from turnmeter.rules.caching.table import cache_rules
+from turnmeter.rules.caching.table import CacheRules, cache_rules
 from turnmeter.rules.images import image_tokens
 from turnmeter.rules.models import maker_of, plain_name
 from turnmeter.rules.prices.lookup import Prices
@@ -17,51 +19,68 @@ def switch_model(script: Script, policy: Policy, prices: Prices, assumed: Assump
     if not script.steps:
         return script
     model = prices.model_of(Setup(policy.switch_to or ""))
-    scales = [tokenizer_of(model).density / tokenizer_of(step.setup.model).density for step in script.steps]
-    steps = [_switched(step, model, scale, prices) for step, scale in zip(script.steps, scales, strict=True)]
+    scale = _scale(script.steps[0], model)
     return replace(
-        script, steps=steps, prefix=round(script.prefix * scales[0]), floor=round(script.floor * scales[0])
+        script,
+        steps=[_switched(step, model, prices) for step in script.steps],
+        prefix=round(script.prefix * scale),
+        floor=round(script.floor * scale),
+        unmarked_prefix=round(script.unmarked_prefix * scale),
     )
 
 
-def _switched(step: Step, model: str, scale: float, prices: Prices) -> Step:
-    if step.broke == "model":  # that switch no longer happens
-        step = replace(step, broke="", read_at_most=None, read_short_by=0)
-    if (
-        plain_name(step.setup.model) == plain_name(model) or step.rates.missing
-    ):  # it has no price to compare with
+def _scale(step: Step, model: str) -> float:
+    return tokenizer_of(model).density / tokenizer_of(step.pricing.setup.model).density
+
+
+def _switched(step: Step, model: str, prices: Prices) -> Step:
+    if step.evidence.changed == "model":  # that switch no longer happens
+        step = with_evidence(step, changed="", read_at_most=None, read_short_by=0)
+    own = step.pricing.setup
+    has_no_price_to_compare = bool(step.pricing.rates.missing)
+    if plain_name(own.model) == plain_name(model) or has_no_price_to_compare:
         return step
-    same_maker = maker_of(model) == maker_of(step.setup.model)
+    same_maker = maker_of(model) == maker_of(own.model)
     setup = Setup(model, maker_of(model))
     if same_maker:
-        setup = replace(setup, platform=step.setup.platform, tier=step.setup.tier, region=step.setup.region)
-    time, prompt = step.time if step.dated else None, round(step.prompt * scale)
-    rules = cache_rules(setup, time)
+        setup = replace(setup, platform=own.platform, tier=own.tier, region=own.region)
+    scale = _scale(step, model)
 
-    def rescaled(piece: Piece) -> Piece:
-        by_pixels = piece.block.image and image_tokens(piece.block.image, setup, time, prices.image_rules)
-        return replace(piece, tokens=by_pixels or round(piece.tokens * scale))
+    def rescaled(item: Item) -> Item:
+        by_pixels = item.block.image and image_tokens(item.block.image, setup, step.date, prices.image_rules)
+        return Item(item.id, item.block, by_pixels or round(item.tokens * scale))
 
-    pieces, dropped = tuple(map(rescaled, step.pieces)), tuple(map(rescaled, step.dropped))
-    text = step.growth - _tokens(step.pieces) + _tokens(step.dropped)
+    entering = tuple(map(rescaled, step.entering))
+    dropped = tuple(map(rescaled, step.dropped))
+    other_growth = step.growth - tokens_of(step.entering) + tokens_of(step.dropped)
+    size = round(step.pricing.rated_size * scale)
     return replace(
         step,
-        setup=setup,
-        rules=rules,
-        rates=prices.rates(setup, time, prompt),
-        prompt=prompt,
-        growth=round(text * scale) + _tokens(pieces) - _tokens(dropped),
+        pricing=replace(
+            step.pricing, setup=setup, rates=prices.rates(setup, step.date, size), rated_size=size
+        ),
+        caching=_caching(step.caching, cache_rules(setup, step.date), same_maker, scale),
+        evidence=_evidence(step.evidence, scale),
+        growth=round(other_growth * scale) + tokens_of(entering) - tokens_of(dropped),
         output=round(step.output * scale),
-        lifetime=step.lifetime if same_maker and step.lifetime in rules.lifetimes else rules.lifetime,
-        caching="all" if step.caching != "unknown" and not rules.needs_markers else step.caching,
-        tail=round(step.tail * scale) if rules.needs_markers else 0,
-        read_at_most=step.read_at_most and round(step.read_at_most * scale),
-        read_short_by=round(step.read_short_by * scale),
-        warm=round(step.warm * scale),
-        pieces=pieces,
+        entering=entering,
         dropped=dropped,
+        resized=tuple(Resize(x.id, round(x.before * scale), round(x.after * scale)) for x in step.resized),
     )
 
 
-def _tokens(pieces: tuple[Piece, ...]) -> int:
-    return sum(piece.tokens for piece in pieces)
+def _caching(own: Caching, rules: CacheRules, same_maker: bool, scale: float) -> Caching:
+    lifetime = own.lifetime if same_maker and own.lifetime in rules.lifetimes else rules.lifetime
+    if rules.needs_markers:
+        return Caching(rules, lifetime, own.mode, round(own.tail * scale))
+    return Caching(rules, lifetime, "unknown" if own.mode == "unknown" else "all")
+
+
+def _evidence(own: Evidence, scale: float) -> Evidence:
+    return replace(
+        own,
+        previous_size=round(own.previous_size * scale),
+        read_at_most=own.read_at_most and round(own.read_at_most * scale),
+        read_short_by=round(own.read_short_by * scale),
+        warm=round(own.warm * scale),
+    )

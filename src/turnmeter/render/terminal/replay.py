@@ -1,27 +1,35 @@
 """Draws replays: a what-if, and an estimate."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec import UNSET
 
 from turnmeter.policy.settings import Policy
 from turnmeter.render.terminal import text
 from turnmeter.render.terminal.table import Column, Row, table
+from turnmeter.reports.estimate import Estimate
+from turnmeter.reports.results import cells_of
+from turnmeter.reports.whatif import Counts, WhatIf
 
 
-def draw_whatif(result: dict[str, Any], policy: Policy) -> str:
+def draw_whatif(result: WhatIf, policy: Policy) -> str:
     rows = [
         {
             "name": "billed (measured)",
-            "cost_usd": result["billed_usd"],
-            "unpriced_tokens": result["unpriced_tokens"],
+            "cost_usd": result.billed_usd,
+            "unpriced_tokens": result.unpriced_tokens,
         },
-        {"name": "replayed as it ran", "cost_usd": result["baseline_usd"], **result["baseline"]},
+        {"name": "replayed as it ran", "cost_usd": result.baseline_usd, **cells_of(result.baseline)},
     ]
-    if "blind_usd" in result:
-        rows.append({"name": "the same, from times and sizes alone", "cost_usd": result["blind_usd"]})
-    if result["policy"]:
+    if result.blind_usd is not UNSET:
+        rows.append({"name": "the same, from times and sizes alone", "cost_usd": result.blind_usd})
+    if result.policy:
         rows.append(
-            {"name": "replayed with this policy", "cost_usd": result["replayed_usd"], **result["replayed"]}
+            {
+                "name": "replayed with this policy",
+                "cost_usd": result.replayed_usd,
+                **cells_of(result.replayed),
+            }
         )
     columns = (
         Column("name", ""),
@@ -32,8 +40,8 @@ def draw_whatif(result: dict[str, Any], policy: Policy) -> str:
         Column("output", "out", text.count, spare=2),
         Column("cost_usd", "cost", text.money),
     )
-    parts = [_verdict(result, policy) if result["policy"] else "", table(columns, rows)]
-    if sweep := result.get("sweep"):
+    parts = [_verdict(result, policy) if result.policy else "", table(columns, rows)]
+    if sweep := [cells_of(row) for row in result.sweep or ()]:
         extra = (
             Column("saving_share", "saves", lambda share: f"{share:.1%}"),
             Column("sessions_compacted_share", "sessions compact", text.percent, spare=1),
@@ -41,41 +49,53 @@ def draw_whatif(result: dict[str, Any], policy: Policy) -> str:
         )
         compacts = any(point["compactions"] for point in sweep)
         parts.append(_curve(sweep, "replayed_usd", text.money, extra if compacts else extra[:1]))
-    return "\n\n".join(filter(None, [*parts, _assumed(result), text.notes(result["notes"])]))
+    return "\n\n".join(filter(None, [*parts, _assumed(result), text.notes(result.notes)]))
 
 
-def _verdict(result: dict[str, Any], policy: Policy) -> str:
-    saving, counts = result["saving_usd"], result["replayed"]
-    share = f" ({abs(result['saving_share']):.1%})" if result["saving_share"] else ""
+def _verdict(result: WhatIf, policy: Policy) -> str:
+    saving = result.saving_usd
+    share = f" ({abs(result.saving_share):.1%})" if result.saving_share else ""
     effect = f"{'saves' if saving > 0 else 'costs an extra'} {text.money(abs(saving))}{share}"
     lines = [text.headline(f"{policy.flags()} {effect if saving else 'changes nothing'}")]
-    if result["range_usd"]:
-        low, high = (text.money(result["baseline_usd"] - cost) for cost in reversed(result["range_usd"]))
+    if result.range_usd:
+        low, high = (text.money(result.baseline_usd - cost) for cost in reversed(result.range_usd))
         lines.append(text.paragraph(f"Simulated; the saving may be from {low} to {high}."))
-    if result["compactions"]:
-        sessions = text.percent(result["sessions_compacted_share"])
-        waiting = text.duration(result["seconds_waited"])
-        compactions = text.counted(result["compactions"], "compaction")
+    if result.compactions:
+        sessions = text.percent(result.sessions_compacted_share or 0)
+        waiting = text.duration(result.seconds_waited)
+        compactions = text.counted(result.compactions, "compaction")
         lines.append(text.paragraph(f"{compactions} in {sessions} of sessions, and {waiting} of waiting."))
-    others = {
-        "restarts": text.counted(counts["restarts"], "fresh start"),
-        "keep_alive_calls": text.counted(counts["keep_alive_calls"], "keep-alive call"),
-        "tokens_lost": f"{text.counted(counts['tokens_lost'], 'token')} of context given up",
-    }
-    if facts := [fact for key, fact in others.items() if counts[key]]:
-        lines.append(text.paragraph(", ".join(facts) + "."))
+    if facts := ", ".join(_effects(result.replayed)):
+        lines.append(text.paragraph(f"{facts}."))
     return "\n".join(lines)
+
+
+def _effects(counts: Counts) -> Iterator[str]:
+    if counts.restarts:
+        yield text.counted(counts.restarts, "fresh start")
+    if counts.keep_alive_calls:
+        yield text.counted(counts.keep_alive_calls, "keep-alive call")
+    if counts.tokens_lost:
+        yield f"{text.counted(counts.tokens_lost, 'token')} of context given up"
+    if counts.trims:
+        yield text.counted(counts.trims, "trim")
+    if counts.tokens_set_aside:
+        yield f"{text.count(counts.tokens_set_aside)} tokens set aside"
+    if counts.fetches:
+        calls = text.counted(counts.fetches, "extra call")
+        yield f"{text.count(counts.tokens_fetched)} fetched back in {calls}"
 
 
 def _curve(
     points: Sequence[Row], key: str, show: Callable[[float], str], extra: Sequence[Column] = ()
 ) -> str:
-    name, costs = next(iter(points[0])), [point[key] for point in points]
+    name = next(iter(points[0]))
+    most = max(point[key] or 0 for point in points) or 1
     rows = [
         {
             **point,
-            "bar": point[key] / (max(costs) or 1),
-            "note": "rejected" if point.get("rejected_calls") else "",
+            "bar": (point[key] or 0) / most,
+            "note": "rejected" if point.get("rejected_calls") or point[key] is None else "",
         }
         for point in points
     ]
@@ -94,30 +114,30 @@ def _curve(
     )
 
 
-def _assumed(result: dict[str, Any]) -> str:
-    lines = [text.paragraph(line, "· ") for line in result["assumptions"]]
+def _assumed(result: WhatIf | Estimate) -> str:
+    lines = [text.paragraph(line, "· ") for line in result.assumptions]
     return text.section("Assumed", "\n".join(lines))
 
 
-def draw_estimate(result: dict[str, Any], in_dollars: bool) -> str:
+def draw_estimate(result: Estimate, in_dollars: bool) -> str:
     show = text.money if in_dollars else lambda amount: f"{amount:,.6g}"
-    hits = result["break_even_hits"]
+    hits = result.break_even_hits
     facts = [
-        f"{result['input_tokens']:,} input tokens cost {show(result['input_cost'])}, and "
-        f"{result['output_tokens']:,} output tokens {show(result['output_cost'])}.",
-        f"With nothing removed, {result['linear_tokens']:,} input tokens grow with the steps, and "
-        f"{result['quadratic_tokens']:,} with their square.",
+        f"{result.input_tokens:,} input tokens cost {show(result.input_cost)}, and "
+        f"{result.output_tokens:,} output tokens {show(result.output_cost)}.",
+        f"With nothing removed, {result.linear_tokens:,} input tokens grow with the steps, and "
+        f"{result.quadratic_tokens:,} with their square.",
         f"A cache write is repaid by {text.counted(hits, 'hit')}."
         if hits
         else "The cache has no discount here.",
     ]
-    modes = [{"cache": mode, "cost": cost} for mode, cost in result["cost_by_cache"].items()]
-    calls = text.counted(result["calls"], "call")
-    title = f"{show(result['cost'])} for {calls} with {Policy.of(result['policy']).flags()}"
+    modes = [{"cache": mode, "cost": cost} for mode, cost in result.cost_by_cache.items()]
+    calls = text.counted(result.calls, "call")
+    title = f"{show(result.cost)} for {calls} with {Policy.of(result.policy).flags()}"
     parts = [
         "\n".join([text.headline(title), *map(text.paragraph, facts)]),
-        _curve(result.get("sweep", modes), "cost", show),
+        _curve([cells_of(row) for row in result.sweep] if result.sweep else modes, "cost", show),
         _assumed(result),
-        text.notes(["Simulated.", *result["notes"]]),
+        text.notes(["Simulated.", *result.notes]),
     ]
     return "\n\n".join(filter(None, parts))

@@ -7,7 +7,8 @@ from typing import Any, Final, TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turnmeter.engine.replay.context import Bill
+from turnmeter.engine.replay.bill import Bill
+from turnmeter.engine.replay.trials import surroundings_of
 from turnmeter.model.cost import dollars
 from turnmeter.model.thread import Kind, Setup, Thread
 from turnmeter.providers.targets import server_of
@@ -16,7 +17,7 @@ from turnmeter.query.store import Store
 from turnmeter.reports.advice.options import CODING_AGENTS, Option, Traits, options_for
 from turnmeter.reports.advice.search import Search, policy_of
 from turnmeter.reports.usage import GrandTotal, priced_tallies
-from turnmeter.reports.whatif import CAVEAT, surroundings_of
+from turnmeter.reports.whatif import CAVEAT
 from turnmeter.rules.caching.table import cache_rules
 from turnmeter.rules.images.limits import advised_frames
 from turnmeter.rules.models import plain_name

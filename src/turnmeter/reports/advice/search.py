@@ -6,15 +6,16 @@ from functools import partial
 from itertools import pairwise, product
 from typing import Final, NamedTuple, TypeAlias
 
-from turnmeter.engine.replay.context import Assumptions, Bill
+from turnmeter.engine.replay.assumptions import Assumptions
+from turnmeter.engine.replay.bill import Bill
 from turnmeter.engine.replay.loop import needs_blocks
+from turnmeter.engine.replay.trials import Replayer, Surroundings
 from turnmeter.model.cost import DOLLAR
 from turnmeter.model.thread import Thread
 from turnmeter.policy.settings import Policy
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
 from turnmeter.reports.advice.options import Option
-from turnmeter.reports.whatif import Replayer, Surroundings
 
 Stack: TypeAlias = tuple[Option, ...]
 

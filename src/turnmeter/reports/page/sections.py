@@ -19,6 +19,7 @@ from turnmeter.reports.images.screens import screens
 from turnmeter.reports.page.flame import tree
 from turnmeter.reports.page.survey import Survey
 from turnmeter.reports.recent import recent_if_long
+from turnmeter.reports.results import as_dict
 from turnmeter.reports.tasks.attempts import runs_in
 from turnmeter.reports.tasks.bootstrap import FEWEST_UNITS
 from turnmeter.reports.tasks.comparison import Side, compare
@@ -180,12 +181,12 @@ class Page:
         policy = Policy.of({name: value for name, value in self.choices.items() if name in OPTIONS and value})
         return self._replayed(partial(whatif, policy=policy)) | {"flags": policy.flags()}
 
-    def _replayed(self, replay: Callable[[Store, Scope], Section]) -> Section:
+    def _replayed(self, replay: Callable[[Store, Scope], object]) -> Section:
         """Over the period that `advise` would choose."""
         scope, thinned = recent_if_long(self.store, self.scope), []
         if scope is not self.scope and (since := scope.selection.stamp(scope.selection.since)):
             thinned = [f"Thinned: this covers the days since {since[:10]}. Set a start for more."]
-        return replay(self.store, scope) | {"thinned": thinned}
+        return {**as_dict(replay(self.store, scope)), "thinned": thinned}
 
 
 def _cut(name: str, rows: list[Any], most: int, verb: str = "listed") -> list[str]:

@@ -1,0 +1,149 @@
+"""Replays many threads under many policies, each distinct replay once."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from turnmeter.engine.cache.chain import chain_of
+from turnmeter.engine.cache.compactions import CompactionStats, typical_compactions
+from turnmeter.engine.cache.openings import Opening, opening_of, seconds_since_sent
+from turnmeter.engine.replay.assumptions import Assumptions, Stated
+from turnmeter.engine.replay.bill import Bill
+from turnmeter.engine.replay.loop import needs_blocks, run
+from turnmeter.engine.replay.script import ALONE, Neighbours
+from turnmeter.engine.replay.scripting import ScriptedThread
+from turnmeter.model.cost import Money
+from turnmeter.model.thread import Depth, Thread
+from turnmeter.policy.settings import AS_RAN, Policy
+from turnmeter.query.selection import Scope
+from turnmeter.query.store import Store
+
+Trial: TypeAlias = tuple[Policy, Assumptions]
+
+
+class Surroundings(NamedTuple):
+    """What one thread's replay needs to know of the others."""
+
+    compactions: dict[str, CompactionStats] = {}  # by agent
+    neighbours: dict[str, Neighbours] = {}  # by thread
+    has_bodies: bool = False  # then blocks prove what changed, and are always needed
+    stated: Stated = Stated()
+
+
+class Outcome(Struct):
+    bill: Bill = field(default_factory=Bill)
+    compacted: set[str] = set()  # sessions
+
+
+class Outcomes(Struct):
+    trials: dict[Trial, Outcome]
+    billed: Money = 0
+    sessions: set[str] = set()
+
+    def merge(self, other: "Outcomes") -> None:
+        for trial, theirs in other.trials.items():
+            self.trials[trial].bill.add(theirs.bill)
+            self.trials[trial].compacted |= theirs.compacted
+        self.billed += other.billed
+        self.sessions |= other.sessions
+
+
+def surroundings_of(store: Store, scope: Scope, policies: Iterable[Policy]) -> Surroundings:
+    settings = {name for policy in policies for name in policy.changed()}
+    compacts = settings & {"compact_at", "restart_after", "restart_every", "switch_to"}
+    has_bodies = any(thread.depth is Depth.BODIES for thread, _ in store.tallies(scope.selection))
+    around = Surroundings(typical_compactions(store, scope) if compacts else {}, has_bodies=has_bodies)
+    if "ttl" not in settings and not (has_bodies and settings & {"cache", "stable_prefix"}):
+        return around
+    openings = [x for part in store.map(partial(_openings, scope), scope.selection, has_bodies) for x in part]
+    shown = [opening for opening in openings if opening.prefix]
+    gaps = (
+        seconds_since_sent(shown, lambda x: x.family),
+        seconds_since_sent(shown, lambda x: (*x.family[:2], x.timeless)),
+        seconds_since_sent(
+            [opening for opening in openings if not opening.prefix],
+            lambda x: (*x.family[:2], x.thread.agent, x.thread.project, x.thread.subagent),
+        ),
+    )
+    names = {name for gap in gaps for name in gap}
+    return around._replace(neighbours={name: Neighbours(*(gap.get(name) for gap in gaps)) for name in names})
+
+
+def _openings(scope: Scope, threads: Iterable[Thread]) -> list[Opening]:
+    openings = []
+    for thread in threads:  # only its two ends matter here
+        first = next((index for index, call in enumerate(thread.calls) if call.is_step), 0)
+        opening, later = thread.calls[: first + 1], thread.calls[first + 1 :]
+        ends = replace(thread, calls=opening + later[-1:])
+        openings.append(opening_of(ends, chain_of(ends, scope.prices), scope))
+    return list(filter(None, openings))
+
+
+class Replayer:
+    """Replays one thread under many trials, each distinct one once."""
+
+    def __init__(self, thread: Thread, scope: Scope, around: Surroundings, sized: bool) -> None:
+        self.thread = ScriptedThread(thread, scope, sized, around.neighbours.get(thread.id, ALONE))
+        self._prices = scope.prices
+        self._lifetimes = {link.lifetime for link in self.thread.links}
+        self._longest_gap = max((link.gap or 0 for link in self.thread.links), default=0)
+        self._has_images = any(block.image for block in thread.blocks)
+        self._compaction = around.compactions.get(thread.agent, CompactionStats())
+        self._stated = around.stated
+        self._bills: dict[Trial, Bill] = {}
+
+    def bill(self, policy: Policy, assumed: Assumptions) -> Bill:
+        policy = self._without_idle_settings(policy)
+        if policy == AS_RAN and not assumed.blind:
+            assumed = Assumptions()
+        if (bill := self._bills.get((policy, assumed))) is None:
+            known = self._stated.over(assumed._replace(compaction=self._compaction))
+            bill = self._bills[policy, assumed] = run(self.thread.script, policy, self._prices, known)
+            bill.cost += self.thread.fixed
+        return bill
+
+    def differ(self, one: Policy, other: Policy) -> bool:
+        return self._without_idle_settings(one) != self._without_idle_settings(other)
+
+    def _without_idle_settings(self, policy: Policy) -> Policy:
+        """Most threads are too short for most settings to touch, and need no replay of their own."""
+        if policy.switch_to or policy.zoom or policy.programmatic or policy is AS_RAN:
+            return policy
+        idle: list[str] = []
+        if policy.ttl and self._lifetimes == {policy.ttl}:
+            idle += ["ttl"]
+        may_grow = policy.keep_images is not None or policy.clear_at  # by undoing the client's own edits
+        if policy.compact_at and self.thread.peak < policy.compact_at and not may_grow:
+            idle += ["compact_at"]
+        if policy.restart_after and self._longest_gap <= policy.restart_after:
+            idle += ["restart_after"]
+        if (policy.keep_images is not None or policy.frame or policy.detail) and not self._has_images:
+            idle += ["keep_images", "prune_every", "frame", "detail"]
+        return policy.without(*idle) if idle else policy
+
+
+def _replay_threads(
+    scope: Scope, around: Surroundings, trials: Sequence[Trial], threads: Iterable[Thread]
+) -> Outcomes:
+    outcomes = Outcomes({trial: Outcome() for trial in trials})
+    sized = any(needs_blocks(policy) for policy, _ in trials)
+    for thread in threads:
+        replayer = Replayer(thread, scope, around, sized)
+        outcomes.billed += replayer.thread.billed
+        outcomes.sessions.add(thread.session)
+        for trial, outcome in outcomes.trials.items():
+            outcome.bill.add(bill := replayer.bill(*trial))
+            if bill.compactions:
+                outcome.compacted.add(thread.session)
+    return outcomes
+
+
+def replay_all(store: Store, scope: Scope, around: Surroundings, trials: Sequence[Trial]) -> Outcomes:
+    outcomes = Outcomes({trial: Outcome() for trial in trials})
+    blocks = around.has_bodies or any(needs_blocks(policy) for policy, _ in trials)
+    for part in store.map(partial(_replay_threads, scope, around, trials), scope.selection, blocks):
+        outcomes.merge(part)
+    return outcomes
