@@ -2,8 +2,9 @@
 
 import os
 import re
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import date
 from pathlib import Path
 from typing import IO, Annotated, Any, Final, TypeAlias
@@ -77,6 +78,14 @@ def private_folder(*names: str) -> Path:
         folder /= name
         folder.mkdir(mode=0o700, exist_ok=True)
     return folder
+
+
+def prune_folder(name: str, days: int = 30) -> None:
+    """Makes a private folder for disposable files, and deletes those that have not changed for so long."""
+    for entry in os.scandir(private_folder(name)):
+        with suppress(OSError):
+            if entry.stat().st_mtime < time.time() - days * 86400:
+                os.unlink(entry)
 
 
 def write_atomically(path: Path, content: bytes, mode: int = 0o600, durable: bool = True) -> None:

@@ -1,7 +1,7 @@
 import pytest
 from transcripts import claude_log, codex_log, counts, reply, token_count, usage, write
 
-from turnmeter.ingest.formats import claude_code
+from turnmeter.ingest.formats.claude_code import content
 
 
 def pi_log(home):
@@ -33,7 +33,7 @@ def test_a_log_with_a_bad_first_line_is_read(turnmeter, home, log, opening):
 
 def test_the_debug_switch_shows_an_internal_error(turnmeter, home, monkeypatch):
     claude_log(home, "s", [reply("a", usage(10))])
-    monkeypatch.setattr(claude_code.content, "add_answer", lambda *_: {}["private text"])
+    monkeypatch.setattr(content, "add_answer", lambda *_: {}["private text"])
     message = turnmeter("report").stderr
     assert "TURNMETER_DEBUG=1" in message
     assert "private text" not in message

@@ -1,12 +1,12 @@
 """Builds a thread from a transcript, in which content and calls come in the order they happened."""
 
 from collections.abc import Iterable
-from typing import Final
+from typing import Any, Final
 
-from msgspec import Raw
+from msgspec import Raw, msgpack
 from msgspec.structs import replace
 
-from turnmeter.model.thread import Block, Call, Compaction, Flag, Kind, Spawn, Thread, Trait
+from turnmeter.model.thread import Block, Call, Compaction, Flag, Kind, Spawn, Thread, Trait, share_setups
 from turnmeter.providers.blocks import content_block, image_block
 from turnmeter.providers.tool_calls import action_of, name_call, name_result
 
@@ -27,6 +27,25 @@ class ThreadBuilder:
         self._tool_calls: dict[str, Block] = {}
         self._spawns: dict[str, Spawn] = {}
         self._compacted = 0  # all history before this index has left
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For a checkpoint. MessagePack stores calls and blocks many times faster than pickle does."""
+        places = {id(block): place for place, block in enumerate(self.history)}
+        return vars(self) | {
+            "thread": replace(self.thread, calls=[]),
+            "calls": msgpack.encode(self.calls),
+            "history": msgpack.encode(self.history),
+            "_tool_calls": {name: places.get(id(block), block) for name, block in self._tool_calls.items()},
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.calls = self.thread.calls = share_setups(msgpack.decode(state["calls"], type=list[Call]))
+        self.history = msgpack.decode(state["history"], type=list[Block])
+        self._tool_calls = {
+            name: self.history[place] if type(place) is int else place
+            for name, place in state["_tool_calls"].items()
+        }
 
     def finish(self) -> Thread:
         self.thread.blocks = self._blocks()

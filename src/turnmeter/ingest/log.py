@@ -1,18 +1,17 @@
 """One input file, as a reader sees it: plain or compressed, read in bounded memory, with its problems."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import IO, Final, TypeAlias, TypeVar
+from typing import IO, Any, ClassVar, Final, NamedTuple, Protocol, TypeVar
 
 from msgspec import DecodeError, Raw, json
 
 from turnmeter.errors import TurnmeterError
 from turnmeter.ingest.lenient_json import decode_or_mend
 from turnmeter.ingest.unpacking import codec_of, unpacked
-from turnmeter.model.thread import Problem
+from turnmeter.model.thread import Problem, Thread
 
 T = TypeVar("T")
-_Lines: TypeAlias = bytes | memoryview
 
 HEAD_BYTES: Final = 1 << 16
 CHUNK_BYTES: Final = 1 << 19  # stays in the processor's cache between reading and decoding
@@ -35,13 +34,18 @@ class Log:
         self.path = path
         self.problems: list[Problem] = []
         self.skipped = 0  # counts on past the problems that are kept
-        with open(path, "rb") as file:
+        self.was_given_up = False
+        with open(path, "rb", buffering=0) as file:
             opening = file.read(_OPENING_BYTES)
         self._codec = codec_of(opening)
         if self._codec:
             with self.open() as file:
                 opening = file.read(_OPENING_BYTES)
         self._start = len(_BOM) if opening.startswith(_BOM) else 0
+
+    @property
+    def is_plain(self) -> bool:
+        return not self._codec
 
     @cached_property
     def head(self) -> bytes:
@@ -95,22 +99,27 @@ class Log:
 
     def batches(self, decoder: json.Decoder[T]) -> Iterator[list[T]]:
         """The same records in lists, which spares a hot loop one generator step a line."""
-        lines = _LineCounter(self)
-        for offset, chunk in self._chunks(lines):
-            try:
-                batch = decoder.decode_lines(chunk)
-            except _UNDECODABLE:
-                batch = [record for _, record in self._salvage(decoder, chunk, lines.number_at(offset))]
-            yield batch
+        return (self.decode(decoder, chunk) for chunk in self.chunks())
 
     def numbered(self, decoder: json.Decoder[T]) -> Iterator[tuple[int, T]]:
         """Each JSON line with its number, for readers that find faults of their own."""
-        lines = _LineCounter(self)
-        for offset, chunk in self._chunks(lines):
-            yield from self._salvage(decoder, chunk, lines.number_at(offset))
+        for chunk in self.chunks():
+            yield from self._decode_each(decoder, chunk)
 
-    def _salvage(self, decoder: json.Decoder[T], chunk: _Lines, first: int) -> Iterator[tuple[int, T]]:
-        for number, line in enumerate(bytes(chunk).split(b"\n"), first):
+    def read_with(self, reader: "LineReader") -> Iterable[Thread]:
+        for batch in self.batches(reader.decoder):
+            reader.feed(batch)
+        return reader.threads(self)
+
+    def decode(self, decoder: json.Decoder[T], chunk: "Chunk") -> list[T]:
+        try:
+            return decoder.decode_lines(chunk.lines)
+        except _UNDECODABLE:
+            return [record for _, record in self._decode_each(decoder, chunk)]
+
+    def _decode_each(self, decoder: json.Decoder[T], chunk: "Chunk") -> Iterator[tuple[int, T]]:
+        first = chunk.counter.number_at(chunk.offset)
+        for number, line in enumerate(bytes(chunk.lines).split(b"\n"), first):
             if line and not line.isspace():
                 try:
                     record = decode_or_mend(decoder, line)
@@ -119,27 +128,49 @@ class Log:
                 else:
                     yield number, record
 
-    def _chunks(self, lines: "_LineCounter") -> Iterator[tuple[int, _Lines]]:
-        """Runs of whole lines, each with its offset."""
+    def chunks(self, offset: int = 0) -> Iterator["Chunk"]:
+        """The content from the start of a line on. Only the last chunk may end without a line break."""
+        counter = _LineCounter(self)
         with self.open() as file:
-            offset = len(file.read(self._start))
-            while chunk := file.read(CHUNK_BYTES):
-                whole, skipped = chunk.rfind(b"\n") + 1, self.skipped
-                yield offset, memoryview(chunk)[:whole]
-                rest = file.readline(MAX_LINE_BYTES) if whole < len(chunk) else b""
-                length = len(chunk) + len(rest)
+            offset = file.seek(offset) if offset else len(file.read(self._start))
+            while data := file.read(CHUNK_BYTES):
+                whole, skipped = data.rfind(b"\n") + 1, self.skipped
+                if whole:
+                    yield Chunk(offset, memoryview(data)[:whole], counter)
+                rest = file.readline(MAX_LINE_BYTES) if whole < len(data) else b""
+                length = len(data) + len(rest)
                 if len(rest) == MAX_LINE_BYTES:
-                    number = lines.number_at(offset + whole)
+                    number = counter.number_at(offset + whole)
                     self.report(number, f"the line is longer than {MAX_LINE_BYTES >> 20} MB")
                     while rest and not rest.endswith(b"\n"):
                         rest = file.readline(CHUNK_BYTES)
                         length += len(rest)
-                elif whole < len(chunk):
-                    yield offset + whole, chunk[whole:] + rest
+                elif whole < len(data):
+                    yield Chunk(offset + whole, data[whole:] + rest, counter)
                 offset += length
                 if self.skipped - skipped > _HOPELESS_LINES:
-                    self.problems.insert(0, Problem(self.path, lines.number_at(offset), _GIVEN_UP))
+                    self.problems.insert(0, Problem(self.path, counter.number_at(offset), _GIVEN_UP))
+                    self.was_given_up = True
                     return
+
+
+class Chunk(NamedTuple):
+    """A run of lines, small enough to decode at once."""
+
+    offset: int
+    lines: bytes | memoryview
+    counter: "_LineCounter"
+
+
+class LineReader(Protocol):
+    """A reader that can stop after any line and go on later. Its state can be pickled, and holds no text."""
+
+    decoder: ClassVar[json.Decoder[Any]]
+
+    def feed(self, lines: list[Any]) -> None: ...
+
+    def threads(self, log: Log) -> Iterable[Thread]:
+        """What it has read so far. This changes nothing in its state."""
 
 
 def _is_object(line: bytes) -> bool:

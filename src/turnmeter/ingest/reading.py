@@ -1,7 +1,9 @@
 """Reads one file with the right reader. Whatever goes wrong costs that file at most."""
 
 import os
-from typing import NamedTuple
+import time
+from collections.abc import Iterable
+from typing import Final, NamedTuple
 
 from turnmeter.errors import TurnmeterError
 from turnmeter.ingest.discovery import Found
@@ -10,6 +12,9 @@ from turnmeter.ingest.log import Log
 from turnmeter.ingest.projects import project_of
 from turnmeter.ingest.validate import validate
 from turnmeter.model.thread import Problem, Thread
+
+_BYTES_WORTH_A_CHECKPOINT: Final = 4 << 20  # a smaller log is read again in about 10 ms
+_IDLE_SECONDS: Final = 14 * 86400  # a log that has not changed for so long will hardly grow
 
 
 class FileContents(NamedTuple):
@@ -20,12 +25,13 @@ class FileContents(NamedTuple):
     failed: bool = False
 
 
-def read_file(found: Found) -> FileContents:
+def read_file(found: Found, with_checkpoints: bool = False) -> FileContents:
     source = found.source
     try:
         log = Log(found.path)
         source = source or next((known for known in SOURCES if known.reader.recognises(log)), None)
-        threads = [validate(thread, log) for thread in source.reader.read(log)] if source else []
+        read = _follow if with_checkpoints and _may_grow_large(found) else _read
+        threads = [validate(thread, log) for thread in read(log, source)] if source else []
         for thread in threads:
             thread.project = project_of(thread.project)
         failed = bool(log.problems and not source)
@@ -40,3 +46,21 @@ def read_file(found: Found) -> FileContents:
             raise
         reason = f"an internal error stopped the reading ({type(error).__name__}); TURNMETER_DEBUG=1 shows it"
     return FileContents(source, [], [Problem(found.path, 0, reason)], failed=True)
+
+
+def _may_grow_large(found: Found) -> bool:
+    return (
+        found.size >= _BYTES_WORTH_A_CHECKPOINT and time.time() - os.path.getmtime(found.path) < _IDLE_SECONDS
+    )
+
+
+def _read(log: Log, source: Source) -> Iterable[Thread]:
+    return source.reader.read(log)
+
+
+def _follow(log: Log, source: Source) -> Iterable[Thread]:
+    from turnmeter.ingest.checkpoint import follow
+
+    line_reader = getattr(source.reader, "line_reader", None)
+    fresh = line_reader(log) if line_reader and log.is_plain else None
+    return follow(log, fresh).reader.threads(log) if fresh else _read(log, source)

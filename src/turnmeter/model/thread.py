@@ -227,6 +227,17 @@ class Call(Record):
         return not self.purpose and self.input + self.cache_write + self.cache_read > 0
 
 
+def share_setups(calls: list[Call]) -> list[Call]:
+    """Gives each run of decoded calls with equal setups one object, whose hash is then worked out once."""
+    shared = None
+    for call in calls:
+        if call.setup == shared and shared:
+            call.setup = shared
+        else:
+            shared = call.setup
+    return calls
+
+
 TRIM: Final = "trim"  # the trigger of a compaction that only cut the history, with no call for a summary
 
 

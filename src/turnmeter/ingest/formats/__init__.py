@@ -1,6 +1,7 @@
 """The formats that turnmeter reads.
 
 A reader is a module here with `recognises(log)` and `read(log)`, and one entry in `SOURCES`.
+One that also has `line_reader(log)` can go on from a checkpoint when its log grows.
 It is imported only when a file needs reading, so an agent that is not installed costs one `stat`.
 """
 

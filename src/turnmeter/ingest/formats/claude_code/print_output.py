@@ -3,7 +3,6 @@
 Its replies carry only the output count from their start. The true counts come in a `result` after each turn.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Final
@@ -20,7 +19,6 @@ from turnmeter.providers.anthropic_usage import Usage
 from turnmeter.providers.blocks import call_key
 from turnmeter.rules.models import plain_name
 
-_MARKS: Final = re.compile(rb'"(?:parent_tool_use_id|total_cost_usd)": ?|"subtype": ?"(?:init|hook_started)"')
 _COUNTS: Final = ("input", "cache_write", "cache_read", "output", "long_write")
 
 
@@ -66,12 +64,6 @@ class _Event(Fields):
     )  # of all calls so far
     model_usage_since_last_result: dict[str, _ModelUsage] | None = None
     result_index: int | None = None
-
-
-def recognises(log: Log) -> bool:
-    head = log.head
-    is_transcript = b'"parentUuid"' in head
-    return not is_transcript and b'"session_id"' in head and bool(_MARKS.search(head))
 
 
 def read(log: Log) -> Iterator[Thread]:

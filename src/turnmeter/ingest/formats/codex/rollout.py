@@ -2,18 +2,21 @@
 
 import re
 from datetime import datetime
+from itertools import groupby
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, ClassVar, Final
 
+from msgspec import json
 from msgspec.structs import replace
 
 from turnmeter.ingest.builder import ThreadBuilder
 from turnmeter.ingest.formats.codex import content, identity
 from turnmeter.ingest.formats.codex.counts import Counts
 from turnmeter.ingest.formats.codex.identity import REPLAY_SECONDS
-from turnmeter.ingest.formats.codex.lines import Line, Part, Payload
+from turnmeter.ingest.formats.codex.lines import LINES, Line, Part, Payload
 from turnmeter.ingest.formats.codex.tiers import tier_sent
-from turnmeter.model.thread import Block, Depth, Flag, Kind, Thread
+from turnmeter.ingest.log import Log
+from turnmeter.model.thread import Block, Depth, Flag, Kind, Thread, Trait
 from turnmeter.providers.blocks import content_block
 
 _SPAWNED: Final = re.compile(rb'"\{\\"agent_id\\": ?\\"([\w-]{1,100})')
@@ -21,11 +24,12 @@ _PLATFORMS: Final = ("azure", "openrouter", "bedrock")  # as part of a provider'
 
 
 class Rollout:
+    decoder: ClassVar[json.Decoder[Any]] = LINES
+
     def __init__(self, path: str) -> None:
         self._path = path
         self._file_name = Path(path).name.partition(".")[0].encode(errors="replace").decode()
-        self._thread = Thread(self._file_name, "codex", self._file_name, Depth.LOG)
-        self._builder = ThreadBuilder(self._thread)
+        self._builder = ThreadBuilder(Thread(self._file_name, "codex", self._file_name, Depth.LOG))
         self._counts = Counts(self._builder)
         self._configured_tier = ""
         self._result_limit = 0  # the tokens of a tool result that are sent; 0 if the log does not say
@@ -34,10 +38,11 @@ class Rollout:
         self._header_is_old = False  # it was written later than it says, as a replayed one is
 
     def feed(self, lines: list[Line]) -> None:
+        thread = self._builder.thread
         for line in lines:
             if line.payload:
                 time = line.timestamp.timestamp() if line.timestamp else None
-                self._thread.started = self._thread.started or time
+                thread.started = thread.started or time
                 if line.type == "response_item":
                     if line.metadata and line.metadata.fallback_token_limit_override:
                         self._result_limit = line.metadata.fallback_token_limit_override
@@ -47,20 +52,24 @@ class Rollout:
                 else:
                     self._read_other(line.type, line.payload, time)
 
-    def snapshot(self) -> Thread:
+    def threads(self, log: Log) -> list[Thread]:
         thread = self._builder.snapshot()
+        if not thread.calls:
+            if _answers_in(thread.blocks) > 1 and not thread.parent:  # a single one's counts may yet come
+                log.report(0, "it holds answers but no token counts, so their cost is unknown")
+            return []
         thread.subagent_id = thread.id if thread.subagent else ""
-        if thread.calls and not self._has_own_header():
+        if not self._has_own_header():
             own_id = self._counts.thread_id or identity.thread_id_in(self._file_name)
             thread.id = thread.session = own_id or thread.id
             thread.depth = Depth.EXCERPT  # any copy that has its header knows more
             thread.calls = identity.without_header(thread, self._counts.totals, self._file_name)
-        return thread
+        return [thread]
 
     def _has_own_header(self) -> bool:
         """A fork that has lost its first line starts with its parent's header, and then replays its calls."""
         first = self._builder.calls[0]
-        replays = not first.id and identity.is_at_start(first, self._thread)
+        replays = not first.id and identity.is_at_start(first, self._builder.thread)
         return self._has_header and not (self._header_is_old and replays and not self._counts.replays)
 
     def _read_other(self, kind: str, payload: Payload, time: float | None) -> None:
@@ -68,7 +77,7 @@ class Rollout:
             self._change_setup(model=payload.model)
             self._counts.read_record(payload, time)
         elif kind == "turn_context":
-            self._thread.project = self._thread.project or payload.cwd or ""
+            self._builder.thread.project = self._builder.thread.project or payload.cwd or ""
             self._change_setup(payload.service_tier, model=payload.model, effort=payload.effort)
             self._builder.folder = payload.cwd or self._builder.folder
             self._result_limit = content.result_limit(payload.truncation_policy) or self._result_limit
@@ -103,7 +112,7 @@ class Rollout:
         self._has_header = True
         self._header_is_old = _seconds_since(meta.timestamp, time) > REPLAY_SECONDS
         self._read_family(meta)
-        self._thread.project = self._builder.folder = meta.cwd or ""
+        self._builder.thread.project = self._builder.folder = meta.cwd or ""
         platform = _platform_of(meta.model_provider)
         self._change_setup(version=meta.cli_version, branch=meta.git and meta.git.branch, platform=platform)
         if instructions := meta.base_instructions:
@@ -114,7 +123,7 @@ class Rollout:
             self._builder.add_unseen(Kind.HISTORY)
 
     def _read_family(self, meta: Payload) -> None:
-        thread = self._thread
+        thread = self._builder.thread
         subagent = meta.source.get("subagent") if isinstance(meta.source, dict) else None
         spawn = subagent.get("thread_spawn") if isinstance(subagent, dict) else None
         spawn = spawn if isinstance(spawn, dict) else {}
@@ -167,6 +176,10 @@ class Rollout:
             builder.history[-1].kind = Kind.SUMMARY  # it stands last, as a user message
         builder.next_flags = builder.next_flags & ~Flag.NEW_PROMPT | flags
         self._counts.answer_from = None
+
+
+def _answers_in(history: list[Block]) -> int:
+    return sum(is_answer for is_answer, _ in groupby(bool(x.traits & Trait.GENERATED) for x in history))
 
 
 def _platform_of(provider: str | None) -> str:
