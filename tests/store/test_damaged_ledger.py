@@ -41,7 +41,8 @@ def test_a_flipped_bit_is_harmless_or_reported(ledger):
         for arguments in (["report", "--by", "session"], ["profile", "--by", "target"], ["tasks"]):
             yield CliRunner().invoke(command, [*arguments, "--json"], catch_exceptions=False)
 
-    sound, expected = ledger.read_bytes(), [answer.stdout for answer in answers()]
+    expected = [answer.stdout for answer in answers()]
+    sound = ledger.read_bytes()
     chance, refusals = random.Random(1), 0
     in_use = [at for at, byte in enumerate(sound) if byte or at % PAGE_BYTES < 12]
     for at in chance.sample(in_use, 60):

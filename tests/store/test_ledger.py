@@ -23,13 +23,13 @@ from transcripts import (
     user,
 )
 
-from turnmeter.engine.duplicates import settle, standings
+from turnmeter.engine.duplicates import deduplicate, priority
 from turnmeter.errors import TurnmeterError
 from turnmeter.ingest import log
 from turnmeter.ingest.discovery import Search
 from turnmeter.model.thread import Attempt, Call, Depth, Setup, Thread
 from turnmeter.query.selection import Selection
-from turnmeter.store.ledger.store import Ledger, ledger_path, open_ledger
+from turnmeter.store.ledger.store import ledger_path, open_ledger
 from turnmeter.store.ledger.sync import sync
 
 COMMAND = [sys.executable, "-m", "turnmeter"]
@@ -194,7 +194,7 @@ def test_a_full_disk_loses_and_doubles_nothing(turnmeter, home):
     assert turnmeter.json("report")["total"]["calls"] == 900
 
 
-@pytest.mark.parametrize("moment", ["insert", "delete", "update"])
+@pytest.mark.parametrize("moment", ["insert_thread", "delete_thread", "update_calls"])
 def test_a_kill_in_the_middle_of_a_sync_loses_and_doubles_nothing(turnmeter, home, moment):
     claude_log(home, "s", growing(2))
     turnmeter("report")
@@ -203,13 +203,13 @@ def test_a_kill_in_the_middle_of_a_sync_loses_and_doubles_nothing(turnmeter, hom
     dying = f"""
 import os
 from turnmeter.cli import main
-from {Ledger.__module__} import Ledger
-write = Ledger.{moment}
-def die(self, *arguments):
-    self.database.execute("PRAGMA cache_size = 0")
-    write(self, *arguments)
+from turnmeter.store.ledger import writer
+write = writer.{moment}
+def die(database, *arguments):
+    database.execute("PRAGMA cache_size = 0")
+    write(database, *arguments)
     os._exit(9)
-Ledger.{moment} = die
+writer.{moment} = die
 main()
 """
     assert subprocess.run([sys.executable, "-c", dying, "report"], check=False).returncode == 9
@@ -238,8 +238,8 @@ def test_a_recorded_attempt_is_not_charged_for_the_rest_of_a_resumed_session():
         return Thread("t", "claude-code", "s", depth, attempt=attempt, calls=calls)
 
     seen = {1: thread(Depth.LOG, (1, 2)), 2: thread(Depth.BODIES, (2,), Attempt("fix", "a"))}
-    threads = [seen[number] for number in sorted(seen, key=standings(seen).get)]
-    settle(threads, {2})
+    threads = [seen[number] for number in sorted(seen, key=priority(seen).get)]
+    deduplicate(threads, {2})
     billed = {
         x.attempt and x.attempt.task: [call.keys for call in x.calls if not call.flags] for x in threads
     }

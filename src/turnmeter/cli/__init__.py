@@ -18,7 +18,7 @@ COMMANDS: Final = {
     "Cut": ("record", "statusline"),
     "Keep": ("ledger", "demo"),
 }
-LEDGER_COMMANDS: Final = ("sources", "import", "sql", "forget", "export", "reconcile", "push")
+LEDGER_COMMANDS: Final = ("sources", "import", "sql", "forget", "repair", "export", "reconcile", "push")
 
 
 class LazyGroup(click.Group):

@@ -1,6 +1,7 @@
 """Recognises keys, passwords and signed addresses in text that ought to be a mere name."""
 
 import re
+from functools import lru_cache
 from typing import Final
 
 _HOST: Final = re.compile(r"[a-zA-Z][\w+.:-]{0,40}://(?:[^/?#]*@)?([\w.-]+)(?::\d+)?(?:[/?#;]|$)")
@@ -30,6 +31,7 @@ def host_of(url: str) -> str:
     return "" if may_be_user or holds_credential(found[1]) else found[1].lower()
 
 
+@lru_cache(maxsize=4096)
 def holds_credential(text: str) -> bool:
     return bool(_CREDENTIAL.search(text))
 

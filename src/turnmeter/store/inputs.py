@@ -110,15 +110,17 @@ class Inputs(Struct, frozen=True):
         _read(ledger, search, [*search.usual_places(), *search.paths(present)], {}, self.listener)
 
 
-def read_paths(ledger: Ledger, paths: Iterable[str], listener: Listener) -> list[FileResult]:
-    results, places = _read_anywhere(ledger, tuple(paths), listener)
+def read_paths(
+    ledger: Ledger, paths: Iterable[str], listener: Listener, replace_sheets: bool = False
+) -> list[FileResult]:
+    results, places = _read_anywhere(ledger, tuple(paths), listener, replace_sheets)
     if places:
         raise TurnmeterError(f"{places.name} holds pushed files; give it to `report` or another analysis")
     return results
 
 
 def _read_anywhere(
-    ledger: Ledger, paths: tuple[str, ...], listener: Listener
+    ledger: Ledger, paths: tuple[str, ...], listener: Listener, replace_sheets: bool = False
 ) -> tuple[list[FileResult], "Places | None"]:
     """Reads local and remote files into the ledger, and returns the places with pushed files unread."""
     from turnmeter.store.team import SUFFIX
@@ -127,13 +129,15 @@ def _read_anywhere(
         search = Search()
         files = list(search.paths(paths))
         if not any(found.path.endswith(SUFFIX) for found in files):
-            return _read_given(ledger, search, files, {}, listener), None
+            return _read_given(ledger, search, files, {}, listener, replace_sheets), None
     from turnmeter.store.team.places import open_places
 
     with open_places(paths) as places:
         search = Search()
         files = [found for found in search.paths(places.paths) if SUFFIX not in os.path.basename(found.path)]
-        results = _read_given(ledger, search, files, places.origins, listener, may_lack=bool(places.pushed))
+        results = _read_given(
+            ledger, search, files, places.origins, listener, replace_sheets, may_lack=bool(places.pushed)
+        )
         return results, places if places.pushed else None
 
 
@@ -143,10 +147,11 @@ def _read_given(
     files: list[Found],
     origins: Mapping[str, str],
     listener: Listener,
+    replace_sheets: bool,
     may_lack: bool = False,
 ) -> list[FileResult]:
     """A file that was named must be readable. In a folder, other files are passed over."""
-    results = _read(ledger, search, files, origins, listener)
+    results = _read(ledger, search, files, origins, listener, replace_sheets)
     formats = ", ".join(source.title for source in SOURCES)
     for result in results:
         path = origins.get(result.found.path, result.found.path)
@@ -161,10 +166,15 @@ def _read_given(
 
 
 def _read(
-    ledger: Ledger, search: Search, files: list[Found], origins: Mapping[str, str], listener: Listener
+    ledger: Ledger,
+    search: Search,
+    files: list[Found],
+    origins: Mapping[str, str],
+    listener: Listener,
+    replace_sheets: bool = False,
 ) -> list[FileResult]:
     with listener.progress() as show:
-        results = sync(ledger, files, show)
+        results = sync(ledger, files, show, replace_sheets)
     problems = [*search.problems, *(problem for result in results for problem in result.problems)]
     problems += [
         Problem(result.found.path, 0, "in no known format")
@@ -179,6 +189,12 @@ def _read(
     more = len(problems) - _PROBLEMS_SHOWN + sum(max(0, x.skipped - len(x.problems)) for x in results)
     if more > 0:
         listener.notice(f"Skipped {more:,} more; `turnmeter ledger sources` lists them.")
+    for result in results:
+        if result.kept_rows:
+            listener.notice(
+                f"{result.found.path} no longer shows {result.kept_rows:,} of its rows; they stay in the "
+                "ledger. `turnmeter ledger import --replace` keeps only the rows that a sheet shows now."
+            )
     just_read = {result.found.path for result in results}
     if earlier := skipped_in(ledger, (found for found in files if found.path not in just_read)):
         listener.notice(

@@ -14,4 +14,4 @@ def command(output: Output, paths: tuple[str, ...], demo: bool) -> None:
     """What was found and where, what was skipped, and why."""
     with inputs_of(paths, demo).ledger() as ledger:
         result = inventory(ledger)
-    output.emit(result, result["rows"], lambda: draw_sources(result))
+    output.emit(result, result.rows, lambda: draw_sources(result))

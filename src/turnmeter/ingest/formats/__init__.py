@@ -34,7 +34,7 @@ class Source(NamedTuple):
     ignored: tuple[str, ...] = ()  # patterns for those among them that are no logs
     # Files whose change also changes what is read: a suffix, or `./name` and `../name`.
     companions: tuple[str, ...] = ()
-    corrected_in_place: bool = False  # what the file no longer shows was a mistake, not lost history
+    corrected_in_place: bool = False  # people edit it, so a row that changed may be a correction
     version: int = 1  # raise it when the reader learns more, so that surviving logs are read again
 
     @property
@@ -152,7 +152,6 @@ SOURCES: Final = (
         "text that the server holds",
         places=("{TURNMETER_HOME}/recordings",),
         version=2,
-        corrected_in_place=True,
     ),
     Source("quotas", "The status line's quota readings", "usage", places=("{TURNMETER_HOME}/quotas",)),
     Source("traffic", "Recorded API traffic", "projects and sessions; text that the server holds"),

@@ -2,50 +2,72 @@
 
 import os
 from collections import Counter
-from typing import Any
 
-from msgspec import msgpack
+from msgspec import Struct, msgpack
 
 from turnmeter.ingest.discovery import places_of
-from turnmeter.ingest.formats import SOURCES
-from turnmeter.model.thread import Problem
+from turnmeter.ingest.formats import SOURCES, Source
+from turnmeter.store.ledger.file_rows import FileRow, file_rows
 from turnmeter.store.ledger.packing import decode_tallies
-from turnmeter.store.ledger.rows import read_rows
 from turnmeter.store.ledger.store import Ledger
+from turnmeter.store.ledger.thread_rows import all_thread_rows
 
 
-def inventory(ledger: Ledger) -> dict[str, Any]:
+class SourceRow(Struct):
+    source: str
+    files: int
+    files_gone: int
+    bytes: int
+    calls: int
+    skipped: int
+    found_in: list[str]
+    looked_in: list[str]
+    cannot_show: str
+
+
+class SkippedInput(Struct):
+    path: str
+    line: int
+    reason: str
+
+
+class Inventory(Struct):
+    rows: list[SourceRow]
+    unknown_files: int
+    problems: list[SkippedInput]
+
+
+def inventory(ledger: Ledger) -> Inventory:
     calls: Counter[int] = Counter()
-    for _, file, _, _, tallies in read_rows(ledger.database, "threads"):
-        calls[file] += sum(tally.calls for tally in decode_tallies(tallies))
-    files = read_rows(ledger.database, "files")
-    rows = []
-    for source in SOURCES:
-        own = [file for file in files if file[2] == source.module]
-        paths = [os.fsdecode(file[1]) for file in own if file[1]]
-        places = list(places_of(source))
-        others = {os.path.dirname(path) for path in paths if not path.startswith(tuple(places))}
-        rows.append(
-            {
-                "source": source.title,
-                "files": len(own),
-                "files_gone": sum(not os.path.exists(path) for path in paths),
-                "bytes": sum(file[4] for file in own),
-                "calls": sum(calls[file[0]] for file in own),
-                "skipped": sum(file[5] for file in own),
-                "found_in": list(map(_printable, [*filter(os.path.isdir, places), *sorted(others)])),
-                "looked_in": list(map(_printable, places)),
-                "cannot_show": source.cannot_show,
-            }
-        )
-    problems = [
-        Problem(os.fsdecode(file[1]), *problem) for file in files for problem in msgpack.decode(file[6])
-    ]
-    return {
-        "rows": rows,
-        "unknown_files": sum(not file[2] for file in files),
-        "problems": [{"path": _printable(x.path), "line": x.line, "reason": x.reason} for x in problems],
-    }
+    for row in all_thread_rows(ledger.database):
+        calls[row.file] += sum(tally.calls for tally in decode_tallies(row.tallies))
+    files = file_rows(ledger.database)
+    return Inventory(
+        rows=[_row_of(source, [x for x in files if x.source == source.module], calls) for source in SOURCES],
+        unknown_files=sum(not file.source for file in files),
+        problems=[
+            SkippedInput(_printable(os.fsdecode(file.path)), line, reason)
+            for file in files
+            for line, reason in msgpack.decode(file.problems)
+        ],
+    )
+
+
+def _row_of(source: Source, files: list[FileRow], calls: Counter[int]) -> SourceRow:
+    paths = [os.fsdecode(file.path) for file in files if file.path]
+    places = list(places_of(source))
+    other_folders = {os.path.dirname(path) for path in paths if not path.startswith(tuple(places))}
+    return SourceRow(
+        source=source.title,
+        files=len(files),
+        files_gone=sum(not os.path.exists(path) for path in paths),
+        bytes=sum(file.size for file in files),
+        calls=sum(calls[file.id] for file in files),
+        skipped=sum(file.skipped for file in files),
+        found_in=list(map(_printable, [*filter(os.path.isdir, places), *sorted(other_folders)])),
+        looked_in=list(map(_printable, places)),
+        cannot_show=source.cannot_show,
+    )
 
 
 def _printable(path: str) -> str:

@@ -6,6 +6,7 @@ from typing import Final, NamedTuple
 
 from msgspec import msgpack
 from msgspec.structs import replace
+from xxhash import xxh3_64_intdigest
 
 from turnmeter.engine.duplicates import keys_of
 from turnmeter.engine.tallies import Tally, tallies_of
@@ -14,18 +15,23 @@ from turnmeter.model.thread import Block, Call, Thread
 encode: Final = msgpack.Encoder().encode
 decode_head: Final = msgpack.Decoder(Thread).decode
 decode_tallies: Final = msgpack.Decoder(list[Tally]).decode
-_decode_calls: Final = msgpack.Decoder(list[Call]).decode
-_decode_blocks: Final = msgpack.Decoder(list[Block]).decode
+decode_calls: Final = msgpack.Decoder(list[Call]).decode
+decode_blocks: Final = msgpack.Decoder(list[Block]).decode
 
 
 class Packed(NamedTuple):
-    """Apart, so that a command reads only what it needs."""
+    """A thread's parts, encoded separately so that a command decodes only those it needs."""
 
     head: bytes
     tallies: bytes
     keys: bytes
     calls: bytes
     blocks: bytes
+
+    @property
+    def digest(self) -> int:
+        """Changes whenever the calls or the blocks do."""
+        return xxh3_64_intdigest(self.blocks, xxh3_64_intdigest(self.calls)) >> 1
 
 
 def pack(thread: Thread) -> Packed:
@@ -38,12 +44,14 @@ def pack(thread: Thread) -> Packed:
 
 def unpack(head: bytes, calls: bytes, blocks: bytes | None = None) -> Thread:
     thread = decode_head(head)
-    thread.calls = _decode_calls(calls)
+    thread.calls = decode_calls(calls)
     shared = None  # one object for a run of equal setups, whose hash is then worked out once
     for call in thread.calls:
-        call.setup = shared = shared if shared and call.setup == shared else call.setup
+        if shared and call.setup == shared:
+            call.setup = shared
+        shared = call.setup
     if blocks:
-        thread.blocks = _decode_blocks(blocks)
+        thread.blocks = decode_blocks(blocks)
     return thread
 
 

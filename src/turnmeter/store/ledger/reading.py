@@ -61,19 +61,13 @@ class LedgerReader(BatchedStore):
         if self._heads is not None:
             return self._heads
         heads = [
-            Head(number, decode_head(head), decode_tallies(tallies), self._digest(number))
-            for number, _, _, head, tallies in read_rows(self.database, "threads")
+            Head(number, decode_head(head), decode_tallies(tallies), digest)
+            for number, _, _, digest, head, tallies in read_rows(self.database, "threads")
         ]
         label([(head.thread, head.tallies) for head in heads], load_marks(self.database))
         if self._in_snapshot:
             self._heads = heads
         return heads
-
-    def _digest(self, number: int) -> int:
-        query = (
-            "SELECT calls.checksum, blocks.checksum FROM calls JOIN blocks USING (thread) WHERE thread = ?"
-        )
-        return hash(self.database.execute(query, (number,)).fetchone())
 
     def tallies(
         self, selection: Selection, grain: Grain | None = None
@@ -109,10 +103,6 @@ class LedgerReader(BatchedStore):
         if selection.narrows_calls:
             return [head for head in heads if any(selection.has(x.time, x.setup) for x in head.tallies)]
         return [head for head in heads if head.tallies or head.thread.attempt]
-
-    def thread(self, number: int, blocks: bool = True) -> Thread:
-        """As it is stored, without the user's marks."""
-        return unpack(read_row(self.database, "threads", number)[3], *self._bodies(number, blocks))
 
     def _bodies(self, number: int, blocks: bool) -> tuple[bytes, bytes | None]:
         calls = read_row(self.database, "calls", number)[1]

@@ -17,27 +17,32 @@ def write_row(database: sqlite3.Connection, table: str, *values: object) -> None
 
 
 def read_rows(database: sqlite3.Connection, table: str) -> list[Row]:
-    """All of them, in order."""
+    """All rows of a table, in order."""
     check_structure(database, table)  # a damaged page can hide rows
     return [_verified(table, row) for row in database.execute(f"SELECT * FROM {table} ORDER BY rowid")]
 
 
 def read_row(database: sqlite3.Connection, table: str, number: int) -> Row:
-    """One that must exist."""
+    """The row with this number, which must exist."""
     return _verified(table, database.execute(f"SELECT * FROM {table} WHERE rowid = ?", (number,)).fetchone())
 
 
 def check_structure(database: sqlite3.Connection, table: str = "") -> None:
-    """Of one table's pages, or of all pages and indexes."""
+    """Checks the pages of one table, or else all pages and indexes."""
     pragma = f"quick_check({table})" if table else "integrity_check(1)"
     if database.execute(f"PRAGMA {pragma}").fetchall() != [("ok",)]:
         raise sqlite3.DatabaseError("its pages do not fit together")
 
 
+def is_intact(row: Row) -> bool:
+    """Whether a row's last value is the checksum of the others."""
+    return bool(row[-1] == _checksum(row[:-1]))
+
+
 def _verified(table: str, row: Row | None) -> Row:
-    if row is None or row[-1] != _checksum(values := row[:-1]):
+    if row is None or not is_intact(row):
         raise sqlite3.DatabaseError(f"a row of {table} is missing or altered")
-    return values
+    return row[:-1]
 
 
 def _checksum(values: Row) -> int:

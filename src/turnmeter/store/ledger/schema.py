@@ -1,21 +1,18 @@
-"""The ledger's file: its tables, its format version, and opening it safely."""
+"""The ledger's tables and format version."""
 
-import os
 import sqlite3
-import time
 from pathlib import Path
-from typing import Any, Final
+from typing import Final
 
 from turnmeter.errors import TurnmeterError
 
 APPLICATION_ID: Final = 0x7475726E  # "turn"
-WAIT_SECONDS: Final = 600  # for another process's sync
-_SPELL_SECONDS: Final = 0.2
+FORMAT_VERSION: Final = 2
+PAGE_BYTES: Final = 16384
 
-# One script a format version. A ledger is brought up to date by those it has not had.
-MIGRATIONS: Final = (
-    """
-    CREATE TABLE files (
+# Each table also ends in a checksum column.
+TABLES: Final = {
+    "files": """
         id INTEGER PRIMARY KEY,  -- a hash of the path, so that a forgotten file can stay known
         path BLOB NOT NULL,
         source TEXT NOT NULL,
@@ -23,71 +20,57 @@ MIGRATIONS: Final = (
         size INTEGER NOT NULL,
         skipped INTEGER NOT NULL,
         problems BLOB NOT NULL,
-        checksum INTEGER NOT NULL
-    );
-    CREATE TABLE threads (
+        version INTEGER NOT NULL,  -- of the reader
+        ends INTEGER NOT NULL""",
+    "threads": """
         id INTEGER PRIMARY KEY,
         file INTEGER NOT NULL,
-        retired INTEGER NOT NULL,  -- its file was rewritten without some of its calls
+        retired INTEGER NOT NULL,  -- its file no longer shows all that it holds
+        digest INTEGER NOT NULL,  -- of its calls and blocks
         head BLOB NOT NULL,
-        tallies BLOB NOT NULL,
-        checksum INTEGER NOT NULL
-    );
-    CREATE INDEX threads_by_file ON threads (file);
-    CREATE TABLE keys (thread INTEGER PRIMARY KEY, body BLOB NOT NULL, checksum INTEGER NOT NULL);
-    CREATE TABLE calls (thread INTEGER PRIMARY KEY, body BLOB NOT NULL, checksum INTEGER NOT NULL);
-    CREATE TABLE blocks (thread INTEGER PRIMARY KEY, body BLOB NOT NULL, checksum INTEGER NOT NULL);
-    CREATE TABLE forgotten (keys BLOB NOT NULL, seeks BLOB NOT NULL, checksum INTEGER NOT NULL);
-    CREATE TABLE pushes (place TEXT PRIMARY KEY, body BLOB NOT NULL, checksum INTEGER NOT NULL);
-    CREATE TABLE marks (id INTEGER PRIMARY KEY, body BLOB NOT NULL, checksum INTEGER NOT NULL)
-    """,
-)
-FORMAT_VERSION: Final = len(MIGRATIONS)
+        tallies BLOB NOT NULL""",
+    "keys": "thread INTEGER PRIMARY KEY, body BLOB NOT NULL",
+    "calls": "thread INTEGER PRIMARY KEY, body BLOB NOT NULL",
+    "blocks": "thread INTEGER PRIMARY KEY, body BLOB NOT NULL",
+    "forgotten": "keys BLOB NOT NULL, seeks BLOB NOT NULL",
+    "pushes": "place TEXT PRIMARY KEY, body BLOB NOT NULL",
+    "marks": "id INTEGER PRIMARY KEY, body BLOB NOT NULL",
+}
 
 
-class _Patient(sqlite3.Connection):
-    """Waits for a lock in short spells, since SQLite's own wait is deaf to Ctrl-C."""
-
-    def execute(self, *statement: Any) -> sqlite3.Cursor:
-        deadline = time.monotonic() + WAIT_SECONDS
-        while True:
-            try:
-                return super().execute(*statement)
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
+def create_tables(database: sqlite3.Connection) -> None:
+    """Adds the tables that are missing, and labels the file with the current format."""
+    for table, columns in TABLES.items():
+        database.execute(f"CREATE TABLE IF NOT EXISTS {table} ({columns}, checksum INTEGER NOT NULL)")
+    database.execute("CREATE INDEX IF NOT EXISTS threads_by_file ON threads (file)")
+    database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
 
-def connect(path: Path | None) -> sqlite3.Connection:
-    """With no path, a scratch ledger that is gone when it is closed."""
-    if path and not path.exists():
-        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-    database = sqlite3.connect(path or "", timeout=_SPELL_SECONDS, isolation_level=None, factory=_Patient)
-    database.execute("PRAGMA page_size = 16384")
-    if _version_of(database, path) < FORMAT_VERSION:
-        database.execute("BEGIN IMMEDIATE")
-        with database:
-            for script in MIGRATIONS[_version_of(database, path) :]:
-                for statement in script.split(";"):
-                    database.execute(statement)
-            database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-            database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-            database.execute("COMMIT")
-    return database
-
-
-def _version_of(database: sqlite3.Connection, path: Path | None) -> int:
+def version_of(database: sqlite3.Connection, path: Path | None) -> int:
+    """Raises unless this is a ledger in a format that can be read."""
     # One statement, so that it sees one state. Fetching the schema's text shows whether that is garbled.
     application, version, tables = database.execute(
         "SELECT *, (SELECT group_concat(sql) FROM sqlite_master)"
         " FROM pragma_application_id, pragma_user_version"
     ).fetchone()
-    if application != APPLICATION_ID and tables:
-        raise TurnmeterError(f"{path} is damaged, or another program's; move it, or set TURNMETER_HOME")
+    if not tables:
+        raise sqlite3.DatabaseError("it was emptied")
+    if application != APPLICATION_ID:
+        raise sqlite3.DatabaseError("it is not labelled as a ledger")
     if version > FORMAT_VERSION:
         raise TurnmeterError(
             f"{path} has format {version}, and this turnmeter reads up to {FORMAT_VERSION}; upgrade turnmeter"
         )
-    if version < 1 and tables:
+    if version < 1:
         raise sqlite3.DatabaseError("its format version is lost")
     return int(version)
+
+
+def is_ledger(path: Path) -> bool:
+    """Whether this is an SQLite file whose header names it as a ledger."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        header = file.read(72)
+    return header.startswith(b"SQLite format 3\0") and header[68:] == APPLICATION_ID.to_bytes(4)

@@ -2,21 +2,26 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from typing import Final, NamedTuple
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Final, NamedTuple
 
-from xxhash import xxh3_64_intdigest
-
-from turnmeter.engine.duplicates import Sought, settle, standings, without
+from turnmeter.engine.duplicates import CallSet, without
+from turnmeter.errors import TurnmeterError
 from turnmeter.ingest.discovery import Found, full_stamp
 from turnmeter.ingest.formats import SOURCES, Source
-from turnmeter.model.thread import Flag, Problem
+from turnmeter.model.thread import Problem, Thread
 from turnmeter.rules.prices.catalog import Catalog
-from turnmeter.store.ledger.forget import forgotten_in
-from turnmeter.store.ledger.packing import Packed, encode, pack, unpack_keys
+from turnmeter.store.ledger.file_rows import FileRow, file_id, file_row, hash_of_ends, save_file_row
+from turnmeter.store.ledger.forgotten import forgotten_in
+from turnmeter.store.ledger.packing import Packed, encode, pack
 from turnmeter.store.ledger.pool import batched, cores, in_parallel
-from turnmeter.store.ledger.rows import read_row, read_rows, write_row
+from turnmeter.store.ledger.replacing import NewReading
 from turnmeter.store.ledger.store import Ledger
+from turnmeter.store.ledger.writer import Writer
+
+if TYPE_CHECKING:
+    from turnmeter.store.ledger.sheets import Sheets
 
 _BYTES_WORTH_A_POOL: Final = 24 << 20
 _BATCH_BYTES: Final = 24 << 20
@@ -28,32 +33,35 @@ class FileResult(NamedTuple):
     found: Found
     source: Source | None
     stamp: str
+    ends: int
     threads: list[Packed]
     problems: list[Problem]
     skipped: int
     failed: bool
-
-
-def file_id(path: str) -> int:
-    return xxh3_64_intdigest(os.fsencode(path)) >> 1
+    kept_rows: int = 0  # of a sheet: those that it no longer shows, but that stay in the ledger
 
 
 def sync(
-    ledger: Ledger, files: Iterable[Found], progress: Callable[[int, int], None] = lambda done, total: None
+    ledger: Ledger,
+    files: Iterable[Found],
+    progress: Callable[[int, int], None] = lambda done, total: None,
+    replace_sheets: bool = False,
 ) -> list[FileResult]:
     """Returns what reading each changed file came to, without its threads."""
-    changed = _changed(ledger, {found.path: found for found in files}.values())
+    changed = _changed(ledger, {found.path: found for found in files}.values(), replace_sheets)
     if not changed:
         return []
     with ledger.transaction():
-        changed = _changed(ledger, changed)  # another sync may have held the lock
-        total, done = sum(found.size for found in changed), 0
-        writer, results = _Writer(ledger), []
-        for result in _read_all(changed, writer.forgotten):
-            writer.store(result)
-            results.append(result._replace(threads=[]))
-            progress(done := done + result.found.size, total)
-        writer.settle()
+        changed = _changed(ledger, changed, replace_sheets)  # another sync may have held the lock
+        total = sum(found.size for found in changed)
+        done = 0
+        storer = _Storer(Writer(ledger.database), replace_sheets)
+        results = []
+        for result in _read_all(changed, forgotten_in(ledger.database)):
+            results.append(storer.store(result)._replace(threads=[]))
+            done += result.found.size
+            progress(done, total)
+        storer.writer.finish()
     return results
 
 
@@ -63,18 +71,20 @@ def skipped_in(ledger: Ledger, files: Iterable[Found]) -> int:
     return sum(skipped.get(file_id(found.path), 0) for found in files) if skipped else 0
 
 
-def _changed(ledger: Ledger, files: Iterable[Found]) -> list[Found]:
+def _changed(ledger: Ledger, files: Iterable[Found], all_sheets: bool) -> list[Found]:
     # No checksum is needed: a garbled stamp only makes its file look changed.
     known = {row[0]: row[1:] for row in ledger.database.execute("SELECT id, source, stamp FROM files")}
     changed = []
     for found in files:
         module, stamp = known.get(file_id(found.path), ("", ""))
-        if stamp != full_stamp(found, _SOURCES.get(module)) or (found.named and not module):
+        source = _SOURCES.get(module)
+        is_asked_for = all_sheets and source.corrected_in_place if source else found.named
+        if is_asked_for or stamp != full_stamp(found, source):
             changed.append(found)
     return changed
 
 
-def _read_all(files: list[Found], forgotten: Sought) -> Iterator[FileResult]:
+def _read_all(files: list[Found], forgotten: CallSet) -> Iterator[FileResult]:
     def weigh(found: Found) -> int:
         return found.size + _FILE_OVERHEAD_BYTES
 
@@ -88,96 +98,97 @@ def _read_all(files: list[Found], forgotten: Sought) -> Iterator[FileResult]:
         yield from results
 
 
-def _read_batch(forgotten: Sought, files: list[Found]) -> list[FileResult]:
+def _read_batch(forgotten: CallSet, files: list[Found]) -> list[FileResult]:
+    return [_read(found, forgotten) for found in files]
+
+
+def _read(found: Found, forgotten: CallSet) -> FileResult:
     from turnmeter.ingest.reading import read_file
+    from turnmeter.store.scrubbing import censor, censored_reason
 
-    results = []
-    for found in files:
-        source, threads, problems, skipped, failed = read_file(found)
-        if any(forgotten):
-            kept = ((thread, without(thread, forgotten)) for thread in threads)
-            threads = [after for before, after in kept if after.calls or not before.calls]
-        try:
-            packed = [pack(thread) for thread in threads]
-        except (UnicodeError, OverflowError):
-            packed, failed = [], True
-            problems = [Problem(found.path, 0, "it holds a name or number out of range")]
-        results.append(
-            FileResult(found, source, full_stamp(found, source), packed, problems, skipped, failed)
-        )
-    return results
+    source, threads, problems, skipped, failed = read_file(found)
+    if source and source.module == "recordings":
+        _scrub_old_recording(found.path, threads)
+    for thread in threads:
+        censor(thread)
+    if forgotten.keys or forgotten.seeks:
+        kept = ((thread, without(thread, forgotten)) for thread in threads)
+        threads = [after for before, after in kept if after.calls or not before.calls]
+    try:
+        packed = [pack(thread) for thread in threads]
+    except (UnicodeError, OverflowError):
+        packed, failed = [], True
+        problems = [Problem(found.path, 0, "it holds a name or number out of range")]
+    problems = [Problem(problem.path, problem.line, censored_reason(problem.reason)) for problem in problems]
+    ends = hash_of_ends(found, source, found.size) if source else 0
+    return FileResult(found, source, full_stamp(found, source), ends, packed, problems, skipped, failed)
 
 
-class _Writer:
-    """One sync's writes. It notes which keys turn up twice, since only those threads can hold copies."""
+def _scrub_old_recording(path: str, threads: list[Thread]) -> None:
+    """One may turn up after the migration, from a backup or from a program that was still running."""
+    from turnmeter.store.ledger.recordings import is_own_recording, may_hold_secrets, scrub_recording
+    from turnmeter.store.scrubbing import scrub
 
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
-        self.database = ledger.database
-        self.forgotten = forgotten_in(ledger)
-        self.written: set[int] = set()
-        self.new_keys: set[int] = set()
-        self.shared_keys: set[int] = set()
-        self.withdrawn_keys: set[int] = set()
+    with suppress(OSError, TurnmeterError):  # reading it has reported the same
+        if may_hold_secrets(path):
+            for thread in threads:
+                scrub(thread)
+            if is_own_recording(path):
+                scrub_recording(path)
 
-    def store(self, result: FileResult) -> None:
-        found, file = result.found, file_id(result.found.path)
+
+class _Storer:
+    """Stores what was read of each file."""
+
+    def __init__(self, writer: Writer, replace_sheets: bool) -> None:
+        self.writer = writer
+        self._replace_sheets = replace_sheets
+
+    def store(self, result: FileResult) -> FileResult:
+        file = file_id(result.found.path)
+        known = file_row(self.writer.database, file)
         if not result.failed:
-            self._replace_threads(file, result)
-        path = found.path if result.threads or result.problems else ""
-        problems = encode([(problem.line, problem.reason) for problem in result.problems])
-        source, stamp = result.source.module if result.source else "", "" if result.failed else result.stamp
-        row = file, os.fsencode(path), source, stamp, found.size, result.skipped, problems
-        write_row(self.database, "files", *row)
+            result = self._store_threads(file, known, result)
+        save_file_row(self.writer.database, _row_of(file, known, result))
+        return result
 
-    def _replace_threads(self, file: int, result: FileResult) -> None:
-        keys = [unpack_keys(packed.keys) for packed in result.threads]
-        present: set[int] = set()
-        for (number,) in self.database.execute("SELECT id FROM threads WHERE file = ?", (file,)).fetchall():
-            old_keys = read_row(self.database, "keys", number)[1]
-            present = present or set().union(*keys)
-            if present.issuperset(unpack_keys(old_keys)):
-                self.ledger.delete(number)
-            elif result.source and result.source.corrected_in_place:
-                self.withdrawn_keys.update(unpack_keys(old_keys))
-                self.ledger.delete(number)
-            else:
-                self._retire(number, present)
-        for packed, own_keys in zip(result.threads, keys, strict=True):
-            self.written.add(self.ledger.insert(file, packed))
-            self.shared_keys.update(self.new_keys.intersection(own_keys))
-            self.new_keys.update(own_keys)
+    def _store_threads(self, file: int, known: FileRow | None, result: FileResult) -> FileResult:
+        found, source = result.found, result.source
+        if source and source.corrected_in_place:
+            try:
+                kept = self._sheets.store(file, result.threads, bool(known and known.is_untouched(found)))
+            except TurnmeterError as error:
+                return result._replace(problems=[Problem(found.path, 0, str(error))], failed=True)
+            return result._replace(kept_rows=kept)
+        by_new_reader = bool(known and source and known.version != source.version)
+        only_grew = bool(known and source and _only_grew(found, source, known))
+        NewReading(self.writer, file, result.threads, by_new_reader).store(only_grew)
+        return result
 
-    def _retire(self, number: int, present: set[int]) -> None:
-        """A rewritten log no longer shows some calls. They were paid for, so their thread stays."""
-        thread = self.ledger.thread(number, blocks=False)
-        for call in thread.calls:
-            if not present.isdisjoint(call.seeks):
-                call.flags |= Flag.COPY
-        if all(call.flags & Flag.COPY for call in thread.calls):
-            self.ledger.delete(number)
-        else:
-            self.ledger.update(number, pack(thread), retire=True)
+    @cached_property
+    def _sheets(self) -> "Sheets":
+        from turnmeter.store.ledger.sheets import Sheets
 
-    def settle(self) -> None:
-        shared, changed_keys = self.shared_keys, self.new_keys
-        changed_keys.update(self.withdrawn_keys)
-        stored = []  # the threads that have a changed key
-        for number, keys in read_rows(self.database, "keys"):
-            met = () if number in self.written else changed_keys.intersection(unpack_keys(keys))
-            shared.update(met)
-            if met or number in self.written:
-                stored.append((number, keys))
-        if not shared:
-            return
-        retired = {number for (number,) in self.database.execute("SELECT id FROM threads WHERE retired")}
-        involved = {
-            n: self.ledger.thread(n, blocks=False)
-            for n, keys in stored
-            if not shared.isdisjoint(unpack_keys(keys))
-        }
-        standing = standings(involved)
-        numbers = sorted(involved, key=lambda n: (n in retired, standing[n], n))
-        threads = [involved[number] for number in numbers]
-        for index in settle(threads, shared):
-            self.ledger.update(numbers[index], pack(threads[index]))
+        return Sheets(self.writer, self._replace_sheets)
+
+
+def _only_grew(found: Found, source: Source, known: FileRow) -> bool:
+    """Whether the file still holds all that it held when it was last read."""
+    if known.source != source.module or found.size < known.size:
+        return False
+    if known.ends:
+        return known.ends == hash_of_ends(found, source, known.size)
+    return known.is_untouched(found) and not source.companions  # format 1 kept no hash
+
+
+def _row_of(file: int, known: FileRow | None, result: FileResult) -> FileRow:
+    found, source = result.found, result.source
+    path = os.fsencode(found.path) if result.threads or result.problems else known.path if known else b""
+    problems = encode([(problem.line, problem.reason) for problem in result.problems])
+    if result.failed and known:  # the rest of the row describes the threads that are still stored
+        return known.stale()._replace(path=path, skipped=result.skipped, problems=problems)
+    module, version = (source.module, source.version) if source else ("", 0)
+    row = FileRow(
+        file, path, module, result.stamp, found.size, result.skipped, problems, version, result.ends
+    )
+    return row.stale() if result.failed else row

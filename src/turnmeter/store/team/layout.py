@@ -25,6 +25,7 @@ FORMAT_VERSION: Final = 1
 
 _FORMAT: Final = b"turnmeter.format"
 _KEY: Final = b"turnmeter.key"
+_CHECKED: Final = b"turnmeter.targets_checked"
 
 
 class Summary(Record):
@@ -72,11 +73,16 @@ def file_of(batches: Iterable[pa.RecordBatch], key_id: str) -> tuple[str, bytes]
     # Most of the bytes are hashes, which a dictionary only makes larger and slower to read.
     options = {"use_dictionary": False, "write_statistics": False, "store_schema": False}
     with pq.ParquetWriter(sink, SCHEMA, compression="zstd", **options) as file:
-        file.add_key_value_metadata({_FORMAT: str(FORMAT_VERSION), _KEY: key_id})
+        file.add_key_value_metadata({_FORMAT: str(FORMAT_VERSION), _KEY: key_id, _CHECKED: "1"})
         for batch in batches:
             file.write_batch(batch)
     content = sink.getvalue().to_pybytes()
     return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{xxh3_64_hexdigest(content)}{SUFFIX}", content
+
+
+def may_hold_secrets(file: pq.ParquetFile) -> bool:
+    """Whether it was pushed from a ledger of format 1, which kept tools' arguments as they came."""
+    return _CHECKED not in file.metadata.metadata
 
 
 def time_of(address: str) -> str:

@@ -5,8 +5,9 @@ from typing import Final, NamedTuple
 
 from turnmeter.model.thread import Thread
 from turnmeter.store.ledger.packing import decode_head
+from turnmeter.store.scrubbing import scrub
 from turnmeter.store.team.columns import from_arrow
-from turnmeter.store.team.layout import opened
+from turnmeter.store.team.layout import may_hold_secrets, opened
 
 _THREADS_AT_A_TIME: Final = 64
 
@@ -25,6 +26,7 @@ def threads_of(part: Part, blocks: bool) -> Iterator[Thread]:
     names = [name for name in Thread.__struct_fields__ if blocks or name != "blocks"]
     wanted, start = set(part.rows), 0
     with opened(part.address) as (file, _):
+        is_old = may_hold_secrets(file)
         for batch in file.iter_batches(_THREADS_AT_A_TIME, columns=names, use_threads=False):
             rows = [row for row in range(start, start + len(batch)) if row in wanted]
             chosen = batch.take([row - start for row in rows]) if 0 < len(rows) < len(batch) else batch
@@ -35,6 +37,8 @@ def threads_of(part: Part, blocks: bool) -> Iterator[Thread]:
                 if row in part.deduplicated:
                     thread, stored = decode_head(part.deduplicated[row]), thread
                     thread.blocks = stored.blocks
+                if is_old:
+                    scrub(thread)
                 yield thread
 
 

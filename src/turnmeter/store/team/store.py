@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
-from turnmeter.engine.duplicates import settle, standings
+from turnmeter.engine.duplicates import deduplicate, priority
 from turnmeter.engine.tallies import Tally, tallies_of
 from turnmeter.errors import TurnmeterError
 from turnmeter.model.thread import Attempt, Thread
@@ -94,12 +94,13 @@ class TeamStore(BatchedStore):
         in_order = ((self._files[part.address], row) for part in parts for row in part.rows)
         found = dict(zip(in_order, PushedThreads(parts, blocks=False), strict=True))
         threads = {row: found[place] for row, place in zip(rows, places, strict=True)}
-        standing, changed = standings(threads), set()
+        ranks, changed = priority(threads), set()
         for family in some:
-            family.sort(key=lambda row: (standing[row], turns[row]))
+            family.sort(key=lambda row: (ranks[row], turns[row]))
             members = [threads[row] for row in family]
             holders = Counter(key for thread in members for key in billed_keys(thread))
-            changed |= {family[at] for at in settle(members, {key for key in holders if holders[key] > 1})}
+            shared = {key for key in holders if holders[key] > 1}
+            changed |= {family[at] for at in deduplicate(members, shared)}
         revised = {}
         for at, (row, (file, place)) in enumerate(zip(rows, places, strict=True)):
             thread = threads[row]

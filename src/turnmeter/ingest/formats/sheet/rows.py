@@ -88,6 +88,9 @@ def calls_of(cells: Cells) -> Iterator[Call | None]:
             elif usage.input is None and not call.prompt:
                 cells.report(line, "the input is blank, so the total is a lower bound")
         call.keys = call.seeks = (_exported_key(exported[row]) or call_key(identity, call.prompt),)
+        if stamps[row] and not exported[row] and not has_clock(stamps[row]):
+            # By this key a forgotten row stays forgotten when its sheet changes. No row seeks it.
+            call.keys += (call_key(identity.rpartition(":")[0] + cells.names("project")[row], call.prompt),)
         yield call
 
 

@@ -1,0 +1,83 @@
+"""Adds and removes threads within one transaction, and then sees to it that each call counts once."""
+
+from sqlite3 import Connection
+
+from turnmeter.engine.duplicates import deduplicate, priority
+from turnmeter.model.thread import Thread
+from turnmeter.store.ledger.packing import Packed, pack, unpack_keys
+from turnmeter.store.ledger.rows import read_rows
+from turnmeter.store.ledger.thread_rows import (
+    ThreadRow,
+    delete_thread,
+    insert_thread,
+    load_keys,
+    load_thread,
+    thread_row,
+    update_calls,
+    write_thread,
+)
+
+
+class Writer:
+    """It notes which keys turn up twice, since only the threads that have those can hold copies."""
+
+    def __init__(self, database: Connection) -> None:
+        self.database = database
+        self._written: set[int] = set()
+        self._new_keys: set[int] = set()
+        self._repeated_keys: set[int] = set()
+        self._removed_keys: set[int] = set()
+
+    def add(self, file: int, packed: Packed, retired: bool = False) -> None:
+        self._note(insert_thread(self.database, file, packed, retired), packed)
+
+    def write(self, number: int, file: int, retired: int, packed: Packed) -> None:
+        """Stores a thread under a number of the caller's choice."""
+        write_thread(self.database, number, file, retired, packed)
+        self._note(number, packed)
+
+    def update(self, row: ThreadRow, thread: Thread) -> None:
+        self._removed_keys.update(load_keys(self.database, row.number))
+        write_thread(self.database, row.number, row.file, row.retired, pack(thread))
+
+    def remove(self, row: ThreadRow) -> None:
+        self._removed_keys.update(load_keys(self.database, row.number))
+        delete_thread(self.database, row.number)
+
+    def _note(self, number: int, packed: Packed) -> None:
+        keys = unpack_keys(packed.keys)
+        self._written.add(number)
+        self._repeated_keys.update(self._new_keys.intersection(keys))
+        self._new_keys.update(keys)
+
+    def finish(self) -> None:
+        """Decides afresh which calls are copies, wherever a key was added or removed."""
+        keys, numbers = self._in_question()
+        rows = {number: thread_row(self.database, number) for number in numbers}
+        threads = {number: load_thread(self.database, row, blocks=False) for number, row in rows.items()}
+        ranks = priority(threads)
+        numbers.sort(key=lambda number: (ranks[number], -self._bytes_of_blocks(number), -number))
+        for index in deduplicate([threads[number] for number in numbers], keys):
+            update_calls(self.database, rows[numbers[index]], threads[numbers[index]])
+
+    def _in_question(self) -> tuple[set[int], list[int]]:
+        """The keys whose owner may have changed, and the numbers of the threads that have them."""
+        changed, questioned = self._new_keys, self._repeated_keys
+        changed.update(self._removed_keys)
+        if not changed:
+            return set(), []
+        older, written = [], []
+        for number, packed in read_rows(self.database, "keys"):
+            if number in self._written:
+                written.append((number, packed))
+            elif met := changed.intersection(unpack_keys(packed)):
+                questioned.update(met)
+                older.append(number)
+        if not questioned:
+            return set(), []
+        newer = [number for number, packed in written if not questioned.isdisjoint(unpack_keys(packed))]
+        return questioned, older + newer
+
+    def _bytes_of_blocks(self, number: int) -> int:
+        query = "SELECT ifnull(max(length(body)), 0) FROM blocks WHERE thread = ?"
+        return int(self.database.execute(query, (number,)).fetchone()[0])
