@@ -7,14 +7,16 @@ import ntpath
 import posixpath
 import re
 from functools import lru_cache
-from typing import Final, NamedTuple
+from typing import Final
+
+from msgspec import Struct
 
 from turnmeter.model.thread import Trait
 from turnmeter.providers.target_shapes import as_file
 from turnmeter.providers.targets import SHELL_WORD, program_of
 
 
-class Action(NamedTuple):
+class Action(Struct, frozen=True, gc=False):
     """What a tool call does, in the fields of `Block` that have these names."""
 
     target: str = ""
@@ -66,7 +68,7 @@ def describe_command(command: str, workdir: str = "", folder: str = "") -> Actio
     if program == "sleep":
         return Action(program, Trait.POLLING)
     if program in _PRINTERS or program in _CAPTIONS or "sed -n" in command or "& cat " in command:
-        folder = resolve(workdir, folder) if workdir else folder
+        folder = _resolve(workdir, folder) if workdir else folder
         return _describe_pipelines(command, program, folder)
     return Action(program)
 
@@ -77,12 +79,12 @@ def _describe_pipelines(command: str, program: str, folder: str) -> Action:
     while position < len(command) and (found := _PIPELINE.match(command, position)):
         if found["printer"]:
             printer = printer or found["printer"]
-            files += [_file(word, folder) for word in _PATHS.findall(found["files"])]
+            files += [file_in(folder, _unquoted(word)) for word in _PATHS.findall(found["files"])]
             if found["printer"] in _SLICERS or _RANGE.search(found["options"] + found["rest"]):
                 traits |= Trait.RANGED
         elif found["folder"]:
-            folder = resolve(found["folder"].strip("'\""), folder)
-        elif not files and (written := _WRITES.match(found[0])) and (file := _file(written[1], folder)):
+            folder = _resolve(_unquoted(found["folder"]), folder)
+        elif not files and (written := _WRITES.match(found[0])) and (file := file_in(folder, _unquoted(written[1]))):
             return Action(file, Trait.EDITS, "cat")
         elif "<<" in found[0] or found["other"] in ("cd", "pushd"):
             break  # what follows is a document, or stands in an unknown folder
@@ -96,13 +98,16 @@ def _describe_pipelines(command: str, program: str, folder: str) -> Action:
 
 
 @lru_cache(maxsize=4096)  # an agent comes back to the same files
-def _file(word: str, folder: str) -> str:
-    path = as_file(word.strip("'\""))
-    return path and as_file(resolve(path, folder))
+def file_in(folder: str, path: str) -> str:
+    """A file's path as seen from anywhere, so that it has one name however it was reached."""
+    return as_file(path) and as_file(_resolve(path, folder))
 
 
-def resolve(path: str, folder: str) -> str:
-    """The path as seen from anywhere, so that a file has one name however it was reached."""
+def _unquoted(word: str) -> str:
+    return word.strip("'\"")
+
+
+def _resolve(path: str, folder: str) -> str:
     if not folder or _ABSOLUTE.match(path):
         return path
     if "\\" in folder:

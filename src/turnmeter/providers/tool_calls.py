@@ -6,8 +6,7 @@ from typing import Final
 from msgspec import DecodeError, Raw, Struct, json
 
 from turnmeter.model.thread import Block, Trait
-from turnmeter.providers.shell import Action, describe_command, resolve
-from turnmeter.providers.target_shapes import as_file
+from turnmeter.providers.shell import Action, describe_command, file_in
 from turnmeter.providers.targets import describe_call
 
 SHELL_TOOLS: Final = frozenset(
@@ -42,7 +41,7 @@ def action_of(tool: str, arguments: Raw | bytes | str, folder: str = "") -> Acti
     ):
         traits |= Trait.RANGED
     is_file = target and traits & (Trait.READS | Trait.EDITS)
-    return Action(as_file(resolve(target, folder)) if is_file and folder else target, traits)
+    return Action(file_in(folder, target) if is_file and folder else target, traits)
 
 
 def _shell_action(arguments: Raw | bytes | str, folder: str) -> Action | None:
@@ -60,8 +59,10 @@ def _shell_action(arguments: Raw | bytes | str, folder: str) -> Action | None:
 
 def name_call(call: Block, tool: str, action: Action) -> Block:
     call.tool = tool
-    call.target, traits, call.via, call.other_files = action
-    call.traits |= traits
+    call.target = action.target
+    call.traits |= action.traits
+    call.via = action.via
+    call.other_files = action.other_files
     return call
 
 
