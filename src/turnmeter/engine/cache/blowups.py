@@ -1,7 +1,7 @@
 """Patterns that make a bill large even when the cache hits."""
 
 from bisect import bisect_left
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Final, NamedTuple
@@ -47,6 +47,13 @@ class Blowup(NamedTuple):
     cost: Money  # of the calls or blocks involved, which is not all waste
 
 
+class Subagent(NamedTuple):
+    session: str
+    thread: str
+    parent: str
+    cost: Money
+
+
 def blowups_of(
     thread: Thread, links: Sequence[Link], compactions: list[Measured], scope: Scope
 ) -> Iterator[Blowup]:
@@ -83,8 +90,10 @@ def blowups_of(
 
 
 def _is_ping(before: Link, link: Link) -> bool:
-    call = link.call
-    return call.output <= _PING_TOKENS and 0 <= link.prompt - before.prompt <= _PING_TOKENS < call.cache_write
+    """Whether a call added next to nothing, and still wrote to the cache."""
+    growth = link.prompt - before.prompt
+    is_tiny = link.call.output <= _PING_TOKENS and 0 <= growth <= _PING_TOKENS
+    return is_tiny and link.call.cache_write > _PING_TOKENS
 
 
 def _looping(links: list[Link], compactions: list[Measured]) -> list[Link]:
@@ -100,12 +109,12 @@ def _looping(links: list[Link], compactions: list[Measured]) -> list[Link]:
 
 def _carried(thread: Thread, links: list[Link], notable: list[Block], scope: Scope) -> Iterator[Blowup]:
     """Estimates: a block's tokens at each carrying call's average rate."""
-    indexes, call = [link.index for link in links], links[-1].call
+    indexes = [link.index for link in links]
+    call = links[-1].call
 
     def span(block: Block) -> tuple[int, int]:
-        return bisect_left(indexes, block.enters), len(links) if block.leaves is None else bisect_left(
-            indexes, block.leaves
-        )
+        after = len(links) if block.leaves is None else bisect_left(indexes, block.leaves)
+        return bisect_left(indexes, block.enters), after
 
     images = [block for block in notable if block.image and block.leaves is None]
     large = [x for x in notable if x.kind is Kind.TOOL_RESULT and x.size > _LARGE_RESULT_BYTES]
@@ -119,7 +128,8 @@ def _carried(thread: Thread, links: list[Link], notable: list[Block], scope: Sco
     rates = list(
         accumulate((scope.prices.of(x.call).prompt_cost(x.call) / x.prompt for x in links), initial=0.0)
     )
-    estimate, own = tokenizer_of(call.setup.model).estimate, scope.prices.image_rules
+    estimate = tokenizer_of(call.setup.model).estimate
+    own = scope.prices.image_rules
     for pattern, blocks in found.items():
         cost = 0.0
         for block in blocks:
@@ -131,13 +141,11 @@ def _carried(thread: Thread, links: list[Link], notable: list[Block], scope: Sco
             yield Blowup(pattern, thread.session, len(blocks), round(cost))
 
 
-def swarms(subagents: Sequence[tuple[str, str, str, Money]]) -> Iterator[Blowup]:
-    """From each subagent's session, id, parent and cost."""
-    counts, costs = Counter(session for session, *_ in subagents), Counter[str]()
-    ids = {thread for _, thread, _, _ in subagents}
-    nested = {session for session, _, parent, _ in subagents if parent in ids}
-    for session, _, _, cost in subagents:
-        costs[session] += cost
-    for session, count in counts.items():
-        if count >= _SWARM or session in nested:
-            yield Blowup("subagent_swarm", session, count, costs[session])
+def swarms(subagents: Sequence[Subagent]) -> Iterator[Blowup]:
+    threads = {subagent.thread for subagent in subagents}
+    by_session = defaultdict[str, list[Subagent]](list)
+    for subagent in subagents:
+        by_session[subagent.session].append(subagent)
+    for session, own in by_session.items():
+        if len(own) >= _SWARM or any(subagent.parent in threads for subagent in own):
+            yield Blowup("subagent_swarm", session, len(own), sum(subagent.cost for subagent in own))
