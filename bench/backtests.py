@@ -178,7 +178,7 @@ def main(logs, traffic=None):
         for (said, ours), times in Counter(pair for pair in pairs if pair[0] != pair[1]).items():
             print(f"  {times} × {said} inferred as {ours}")
         for agents in (("claude-code",), ("codex",), ()):
-            share = cache_report(books, scope_of(agent=agents))["total"]["unexplained_share"]
+            share = cache_report(books, scope_of(agent=agents)).total.unexplained_share
             print(f"Unexplained miss cost of {', '.join(agents) or 'all agents'}: {share or 0:.1%}")
         for agent, count, size, seconds, typical in compaction_errors(books):
             waiting = "" if seconds is None else f", {seconds:.0%} in duration"

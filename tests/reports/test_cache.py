@@ -1,7 +1,20 @@
 """Each cause of a miss, and each blow-up, from the least input that shows it."""
 
 import pytest
-from transcripts import at, claude_log, growing, reply, result, tool_use, usage, user, write
+from transcripts import (
+    at,
+    claude_log,
+    codex_log,
+    counts,
+    growing,
+    reply,
+    result,
+    token_count,
+    tool_use,
+    usage,
+    user,
+    write,
+)
 
 MARK = {"cache_control": {"type": "ephemeral"}}
 TOOLS = [
@@ -253,3 +266,38 @@ def test_blow_ups(turnmeter, home, pattern, lines):
 def test_a_request_sent_twice(turnmeter, tmp_path):
     path = write(tmp_path / "traffic.jsonl", [exchange(0, usage(0, 5000)), exchange(3, usage(0, 0, 5000))])
     assert [blowup["pattern"] for blowup in turnmeter.json("cache", path)["blowups"]] == ["sent_twice"]
+
+
+@pytest.mark.parametrize(
+    ("lifetime", "gap", "helps"), [(300, 600, True), (300, 4000, False), (3600, 4000, False)]
+)
+def test_a_longer_lifetime_is_named_only_where_it_would_have_helped(turnmeter, home, lifetime, gap, helps):
+    claude_log(home, "s", growing(3, gap=gap, lifetime=lifetime))
+    report = turnmeter.json("cache")
+    assert [("--ttl 1h" in row["fix"]) for row in report["misses"] + report["causes"]] == [helps] * 3
+    assert (turnmeter.json("whatif", "--ttl", "1h")["saving_usd"] > 0) == helps
+
+
+def test_each_fix_of_a_cause_has_its_own_cost(turnmeter, home):
+    claude_log(home, "short", growing(2, gap=600, name="a"))
+    claude_log(home, "long", growing(2, prefix=40_000, gap=4000, name="b"))
+    (cause,) = turnmeter.json("cache")["causes"]
+    assert [(row["cost_usd"], "--ttl" in row["fix"]) for row in cause["fixes"]] == [
+        (40_000 * 5.75 / 1e6, False),
+        (20_000 * 5.75 / 1e6, True),
+    ]
+
+
+@pytest.mark.parametrize("model", ["gpt-5.4", "gpt-5.6-sol"])
+def test_codex_cannot_choose_a_lifetime(turnmeter, home, model):
+    late = 150 * 86_400  # by then the newer model has a long lifetime
+    lines = [token_count(late + 2400 * n, counts(50_000), counts(50_000 * (n + 1))) for n in range(2)]
+    codex_log(home, "t", lines, late, model)
+    (miss,) = turnmeter.json("cache")["misses"]
+    assert miss["reason"] == "idle" and "--ttl" not in miss["fix"]
+
+
+def test_a_coding_agents_user_is_not_told_to_change_requests(turnmeter, home):
+    claude_log(home, "s", [reply("a", usage(9000)), reply("b", usage(9500), 5)])
+    (miss,) = turnmeter.json("cache")["misses"]
+    assert miss["reason"] == "no_marker" and "DISABLE_PROMPT_CACHING" in miss["fix"]

@@ -84,7 +84,11 @@ def _describe_pipelines(command: str, program: str, folder: str) -> Action:
                 traits |= Trait.RANGED
         elif found["folder"]:
             folder = _resolve(_unquoted(found["folder"]), folder)
-        elif not files and (written := _WRITES.match(found[0])) and (file := file_in(folder, _unquoted(written[1]))):
+        elif (
+            not files
+            and (written := _WRITES.match(found[0]))
+            and (file := file_in(folder, _unquoted(written[1])))
+        ):
             return Action(file, Trait.EDITS, "cat")
         elif "<<" in found[0] or found["other"] in ("cd", "pushd"):
             break  # what follows is a document, or stands in an unknown folder

@@ -1,7 +1,6 @@
 """Explains the cache: misses by cause, the gaps between calls, compactions and blow-ups."""
 
 from collections import Counter, defaultdict
-from functools import partial
 
 from msgspec import Struct
 
@@ -101,7 +100,7 @@ class CacheReport(Struct):
 
 def cache_report(store: Store, scope: Scope) -> CacheReport:
     findings = Findings()
-    for part in store.map(partial(examine, scope), scope.selection):
+    for part in store.analyse(examine, scope):
         findings.merge(part)
     return cache_figures(findings, store, scope)
 
@@ -130,7 +129,9 @@ def cache_figures(findings: Findings, store: Store, scope: Scope) -> CacheReport
         misses=[_miss_row(miss, scope.selection) for miss in misses],
         gaps=[GapRow(name, findings.gaps[at], findings.missed_gaps[at]) for at, name in enumerate(GAP_NAMES)],
         compactions=[_compaction_row(event, scope.selection) for event in compactions],
-        blowups=[BlowupRow(x.pattern, PATTERNS[x.pattern], x.session, x.times, dollars(x.cost)) for x in blowups],
+        blowups=[
+            BlowupRow(x.pattern, PATTERNS[x.pattern], x.session, x.times, dollars(x.cost)) for x in blowups
+        ],
         notes=notes,
     )
 
@@ -153,7 +154,9 @@ def _miss_row(miss: Miss, selection: Selection) -> MissRow:
 
 
 def _compaction_row(event: Measured, selection: Selection) -> CompactionRow:
-    return CompactionRow(**event._asdict() | {"time": selection.stamp(event.time)})
+    fields = event._asdict()
+    fields["time"] = selection.stamp(event.time)
+    return CompactionRow(**fields)
 
 
 def causes_of(misses: list[Miss]) -> list[CauseRow]:

@@ -21,5 +21,5 @@ def command(inputs: Inputs, scope: Scope, output: Output) -> None:
     """
     with inputs.store() as store:
         result = cache_report(store, scope)
-        empty = "" if result["total"]["billed_usd"] else why_empty(store, scope)
-    output.emit(result, result["misses"], lambda: empty or draw_cache(result))
+        empty = "" if result.total.billed_usd else why_empty(store, scope)
+    output.emit(result, result.misses, lambda: empty or draw_cache(result))

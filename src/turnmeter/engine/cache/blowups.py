@@ -97,7 +97,10 @@ def _is_ping(before: Link, link: Link) -> bool:
 
 
 def _looping(links: list[Link], compactions: list[Measured]) -> list[Link]:
-    compacted = [link for link in links if link.compacted] if compactions else []
+    sizes_after = {event.after for event in compactions}  # a trim is not among them
+    compacted = (
+        [link for link in links if link.compacted and link.prompt in sizes_after] if compactions else []
+    )
     soon = {
         after.index
         for before, after in pairwise(compacted)

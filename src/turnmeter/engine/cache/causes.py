@@ -32,7 +32,9 @@ REASONS: Final = {
     "pruned": Reason("messages_changed", "old tool results pruned"),
     "images_trimmed": Reason("messages_changed", "keep-last-N images trimmed"),
     "temporary_text": Reason("messages_changed", "temporary text on the last message"),
-    "thinking_dropped": Reason("messages_changed", "earlier thinking dropped at a new prompt", avoidable=False),
+    "thinking_dropped": Reason(
+        "messages_changed", "earlier thinking dropped at a new prompt", avoidable=False
+    ),
     "history": Reason("messages_changed", "an earlier message changed"),
     "model": Reason("model_changed", "another model or speed"),
     "setting": Reason("settings_changed", "a setting such as effort changed"),

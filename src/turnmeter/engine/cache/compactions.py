@@ -9,7 +9,7 @@ from math import ceil
 from statistics import mean, median
 from typing import Final, NamedTuple
 
-from turnmeter.model.thread import Block, Kind, Thread, Trait
+from turnmeter.model.thread import TRIM, Block, Kind, Thread, Trait
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
 from turnmeter.rules.tokens import tokenizer_of
@@ -61,7 +61,11 @@ def compactions_of(thread: Thread, scope: Scope) -> Iterator[Measured]:
             first_seen.setdefault(subject, block.enters)
     for event in thread.compactions:
         step = bisect_left(steps, event.before_call)
-        if step == len(steps) or not scope.selection.bills(call := thread.calls[steps[step]]):
+        if (
+            event.trigger == TRIM
+            or step == len(steps)
+            or not scope.selection.bills(call := thread.calls[steps[step]])
+        ):
             continue
         estimate = tokenizer_of(call.setup.model).estimate
         summaries = [x for x in entering[event.before_call] if x.kind is Kind.SUMMARY and x.size]
@@ -123,7 +127,7 @@ def typical_compactions(store: Store, scope: Scope) -> dict[str, CompactionStats
     """For each agent that has compacted, from its latest sessions that did."""
     sessions = defaultdict[str, dict[str, float]](dict)
     for thread, _ in store.tallies(scope.selection):
-        if thread.compactions:
+        if any(event.trigger != TRIM for event in thread.compactions):
             sessions[thread.agent][thread.session] = thread.started or 0
     latest = [
         x for own in sessions.values() for x in nlargest(_SESSIONS_MEASURED, sorted(own), key=own.__getitem__)

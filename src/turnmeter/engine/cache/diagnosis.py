@@ -4,18 +4,13 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Final, TypeAlias
 
-from msgspec import Struct
-
 from turnmeter.engine.cache.causes import INFERRED, PROVEN, REASONS, REPORTED, SERVER_REASONS, UNKNOWN
-from turnmeter.engine.cache.chain import Link, chain_of
+from turnmeter.engine.cache.chain import Link
 from turnmeter.engine.cache.differences import Difference, describe, differences
-from turnmeter.model.cost import Money
-from turnmeter.model.thread import Block, Call, Flag, Kind, Setup, Thread, Trait
+from turnmeter.model.thread import Block, Flag, Kind, Setup, Thread, Trait
 from turnmeter.providers.targets import server_of
-from turnmeter.query.selection import Scope
 from turnmeter.rules.caching.model import positions_of
 from turnmeter.rules.models import plain_name
-from turnmeter.rules.prices.rates import Rates
 from turnmeter.rules.units import name_seconds
 
 # A smaller shortfall is a reminder moved or a count rounded, not a miss.

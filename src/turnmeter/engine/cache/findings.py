@@ -58,7 +58,9 @@ def examine(scope: Scope, threads: Iterable[Thread]) -> Findings:
         if thread.subagent:
             cost = sum(scope.prices.of(call).cost(call) for call in thread.calls if bills(call))
             findings.subagents.append(Subagent(thread.session, thread.id, thread.parent, cost))
-        gaps = {x.index: bisect_left(_GAP_LIMITS, x.gap) for x in links if x.gap is not None and bills(x.call)}
+        gaps = {
+            x.index: bisect_left(_GAP_LIMITS, x.gap) for x in links if x.gap is not None and bills(x.call)
+        }
         findings.gaps.update(gaps.values())
         findings.missed_gaps.update(gaps[miss.call] for miss in misses if miss.call in gaps)
     return findings

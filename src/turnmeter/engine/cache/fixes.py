@@ -17,7 +17,9 @@ class Fix(NamedTuple):
     is_known: bool = True  # otherwise the text only says why nothing can be done
 
 
-_CLIENT_DECIDES: Final = Fix("The client builds its requests this way, and no known setting changes it.", False)
+_CLIENT_DECIDES: Final = Fix(
+    "The client builds its requests this way, and no known setting changes it.", False
+)
 
 _FOR_ALL: Final = {
     "nonce": Fix("Have the gateway drop the billing header block."),
@@ -42,7 +44,9 @@ _FOR_ONE_AGENT: Final = {
     ("claude-code", "history_at_prompt"): Fix(
         "Update Claude Code. If the misses stay, turn off hooks that add context at a prompt."
     ),
-    ("claude-code", "no_marker"): Fix("Unset DISABLE_PROMPT_CACHING, and check that no gateway strips markers."),
+    ("claude-code", "no_marker"): Fix(
+        "Unset DISABLE_PROMPT_CACHING, and check that no gateway strips markers."
+    ),
 }
 _FOR_OWN_CODE: Final = {
     "tools": Fix("Give every tool before the first call, and keep the list as it is."),
@@ -65,11 +69,15 @@ _FOR_OWN_CODE: Final = {
     "parallel_start": Fix("Start one, and the rest once it answers."),
 }
 _FOR_BEDROCK: Final = {
-    "no_marker": Fix("Mark the last message: with a cachePoint in Converse, or with cache_control on its block.")
+    "no_marker": Fix(
+        "Mark the last message: with a cachePoint in Converse, or with cache_control on its block."
+    )
 }
 _WITHOUT_MARKERS: Final = {
     "temporary_text": Fix("Leave the text in the history."),
-    "never_read": Fix("This provider writes to the cache unless it is told to use explicit markers only.", False),
+    "never_read": Fix(
+        "This provider writes to the cache unless it is told to use explicit markers only.", False
+    ),
 }
 
 _BEFORE_A_BREAK: Final = "Compact before a long break, or start a new session after it."
@@ -79,7 +87,11 @@ def fix_for(reason: str, thread: Thread, link: Link) -> Fix:
     if reason in ("idle", "lifetime_dropped"):
         return _after_expiry(thread, link)
     if thread.agent in CODING_AGENTS:
-        fixes = _FOR_ONE_AGENT.get((thread.agent, reason)), _FOR_CODING_AGENTS.get(reason), _FOR_ALL.get(reason)
+        fixes = (
+            _FOR_ONE_AGENT.get((thread.agent, reason)),
+            _FOR_CODING_AGENTS.get(reason),
+            _FOR_ALL.get(reason),
+        )
         return next(filter(None, fixes), _CLIENT_DECIDES)
     if link.call.setup.platform == "bedrock" and reason in _FOR_BEDROCK:
         return _FOR_BEDROCK[reason]
@@ -91,7 +103,9 @@ def fix_for(reason: str, thread: Thread, link: Link) -> Fix:
 def _after_expiry(thread: Thread, link: Link) -> Fix:
     """A longer lifetime helps only if there is one, it spans the gap, and the client can ask for it."""
     longest = link.rules.long_lifetime
-    if not longest or (link.gap or 0) > longest:
+    if not longest:
+        return Fix(f"This model has no longer lifetime. {_BEFORE_A_BREAK}")
+    if (link.gap or 0) > longest:
         return Fix(f"No lifetime covers such a gap. {_BEFORE_A_BREAK}")
     ttl = name_seconds(longest)
     price = f"Price a longer lifetime: whatif --ttl {ttl}."

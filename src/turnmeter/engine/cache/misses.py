@@ -1,24 +1,17 @@
 """Finds each cache miss in a thread, and prices it."""
 
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Final, TypeAlias
 
 from msgspec import Struct
 
-from turnmeter.engine.cache.causes import INFERRED, PROVEN, REASONS, REPORTED, SERVER_REASONS, UNKNOWN
+from turnmeter.engine.cache.causes import INFERRED, REASONS
 from turnmeter.engine.cache.chain import Link, chain_of
-from turnmeter.engine.cache.differences import Difference, describe, differences
 from turnmeter.engine.cache.diagnosis import SMALLEST_MISS, SMALLEST_SHARE, Diagnosis, Verdict
 from turnmeter.engine.cache.fixes import Fix, fix_for
 from turnmeter.model.cost import Money
-from turnmeter.model.thread import Block, Call, Flag, Kind, Setup, Thread, Trait
-from turnmeter.providers.targets import server_of
+from turnmeter.model.thread import Call, Thread
 from turnmeter.query.selection import Scope
-from turnmeter.rules.caching.model import positions_of
-from turnmeter.rules.models import plain_name
 from turnmeter.rules.prices.rates import Rates
-from turnmeter.rules.units import name_seconds
 
 
 class Miss(Struct, gc=False):
@@ -41,7 +34,11 @@ class Miss(Struct, gc=False):
 
     @property
     def avoidable(self) -> bool:
-        return REASONS[self.reason].avoidable and (self.evidence != INFERRED or self.cause == "not_cached")
+        """Whether a stable prompt would surely have hit. Most inferences are too weak to say so."""
+        is_sure = (
+            self.evidence != INFERRED or self.cause == "not_cached" or self.reason == "prefix_at_prompts"
+        )
+        return REASONS[self.reason].avoidable and is_sure
 
 
 def miss_of(thread: Thread, link: Link, verdict: Verdict, tokens: int, rates: Rates) -> Miss:
@@ -72,7 +69,9 @@ def diagnose(
         if is_hit or not (scope.selection.bills(link.call) and link.shows_cache):
             continue
         if step and links[step - 1].shows_cache and _is_miss(link, shortfall):
-            misses.append(miss_of(thread, link, diagnosis.verdict(step), shortfall, scope.prices.of(link.call)))
+            misses.append(
+                miss_of(thread, link, diagnosis.verdict(step), shortfall, scope.prices.of(link.call))
+            )
         elif link.rules.needs_markers and (found := diagnosis.uncached(step, unmarked)):
             misses.append(miss_of(thread, link, *found, scope.prices.of(link.call)))
     return misses

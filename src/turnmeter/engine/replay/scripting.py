@@ -6,8 +6,9 @@ from itertools import takewhile
 from typing import Final
 
 from turnmeter.engine.cache.chain import Link, chain_of
+from turnmeter.engine.cache.diagnosis import is_switch
 from turnmeter.engine.cache.differences import differences
-from turnmeter.engine.cache.misses import diagnose, is_switch
+from turnmeter.engine.cache.misses import diagnose
 from turnmeter.engine.replay.script import ALONE, Caching, Evidence, Neighbours, Pricing, Resize, Script, Step
 from turnmeter.engine.sizing import PREFIX_KINDS, Layout, lay_out
 from turnmeter.model.cost import Money

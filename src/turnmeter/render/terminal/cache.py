@@ -53,7 +53,9 @@ def _evidence(cause: CauseRow) -> str:
 
 def _fixes(causes: list[CauseRow]) -> str:
     """Each fix with the cost of just those misses that it fits."""
-    fixes = sorted(((row, cause) for cause in causes for row in cause.fixes), key=lambda pair: -pair[0].cost_usd)
+    fixes = sorted(
+        ((row, cause) for cause in causes for row in cause.fixes), key=lambda pair: -pair[0].cost_usd
+    )
     lines = (
         f"{text.money(row.cost_usd)}: {cause.summary} ({row.example}). {row.fix}"
         for row, cause in fixes[:_FIXES_SHOWN]
@@ -92,7 +94,9 @@ def _compactions(events: list[CompactionRow]) -> str:
         Column("reread_tokens", "read again", text.count),
     )
     rows = list(map(cells_of, events))
-    known = {column.key: [row[column.key] for row in rows if row[column.key] is not None] for column in columns}
+    known = {
+        column.key: [row[column.key] for row in rows if row[column.key] is not None] for column in columns
+    }
     return table(columns, [{key: median(values) for key, values in known.items() if values}])
 
 
@@ -101,7 +105,9 @@ def _blowups(blowups: list[BlowupRow]) -> str:
     for blowup in blowups:
         groups[blowup.pattern].append(blowup)
     totals = [
-        BlowupRow(pattern, own[0].summary, own[0].session, sum(x.times for x in own), sum(x.cost_usd for x in own))
+        BlowupRow(
+            pattern, own[0].summary, own[0].session, sum(x.times for x in own), sum(x.cost_usd for x in own)
+        )
         for pattern, own in groups.items()
     ]
     columns = (

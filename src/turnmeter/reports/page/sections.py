@@ -19,7 +19,7 @@ from turnmeter.reports.images.screens import screens
 from turnmeter.reports.page.flame import tree
 from turnmeter.reports.page.survey import Survey
 from turnmeter.reports.recent import recent_if_long
-from turnmeter.reports.results import as_dict
+from turnmeter.reports.results import as_dict, cells_of
 from turnmeter.reports.tasks.attempts import runs_in
 from turnmeter.reports.tasks.bootstrap import FEWEST_UNITS
 from turnmeter.reports.tasks.comparison import Side, compare
@@ -140,9 +140,9 @@ class Page:
     def cache(self, survey: Survey | None = None) -> Section:
         store, scope = self.store, self.scope
         figures = cache_figures(survey.findings, store, scope) if survey else cache_report(store, scope)
-        lists = {"misses": figures["misses"], "blowups": figures["blowups"]}
-        thinned = [note for name, rows in lists.items() for note in _cut(name, rows, MOST_ROWS)]
-        return figures | {name: rows[:MOST_ROWS] for name, rows in lists.items()} | {"thinned": thinned}
+        thinned = _cut("misses", figures.misses, MOST_ROWS) + _cut("blowups", figures.blowups, MOST_ROWS)
+        del figures.misses[MOST_ROWS:], figures.blowups[MOST_ROWS:]
+        return {**cells_of(figures), "thinned": thinned}
 
     def screens(self) -> Section:
         return screens(self.store, self.scope)

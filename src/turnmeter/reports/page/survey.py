@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from msgspec import Raw, json
 
 from turnmeter.engine.attribution import attribute
+from turnmeter.engine.cache.findings import Findings, examine
 from turnmeter.model.thread import Thread
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
-from turnmeter.reports.cache import Findings, examine
 from turnmeter.reports.page.flame import Frame, content_frames, merged, owned
 from turnmeter.reports.page.layers import layers_of
 from turnmeter.reports.usage import UNKNOWN

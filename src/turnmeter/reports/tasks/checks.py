@@ -92,7 +92,7 @@ def _by_cause(misses: list[Miss]) -> list[dict[str, Any]]:
             "cause": group[0].cause,
             "summary": REASONS[reason].summary,
             "detail": group[0].detail,
-            "fix": REASONS[reason].fix,
+            "fix": group[0].fix.text,
             "misses": len(group),
             "tokens": sum(miss.tokens for miss in group),
             "cost_usd": None if any(x.unpriced for x in group) else dollars(sum(x.cost for x in group)),
