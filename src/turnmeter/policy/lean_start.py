@@ -11,6 +11,7 @@ from turnmeter.model.thread import Block, Kind, Trait
 from turnmeter.policy.decision import Edit, Item
 from turnmeter.policy.settings import EVERY_TOOL, Policy
 
+_NAME_TOKENS: Final = 8
 _CHARACTERS_PER_TOKEN: Final = 3  # few, so that an entry is never larger than it was priced
 
 
@@ -31,15 +32,23 @@ def defer_tools(items: Iterable[Item], policy: Policy) -> list[Edit]:
 
 
 def remove_tools(items: Iterable[Item], called: Iterable[str], policy: Policy) -> list[Edit]:
-    """The definitions and servers' notes that are left out. A server that is called stays whole."""
+    """What is left out. A server that is called stays whole, and a skill keeps its name."""
     needed = {group_of(tool) for tool in called}
     return [
-        Edit(item, 0)
+        Edit(item, min(item.tokens, _NAME_TOKENS) if item.block.tool == "Skill" and item.block.target else 0)
         for item in items
-        if _describes_tools(item)
-        and is_named(item.block.tool, policy.remove_tools)
-        and group_of(item.block.tool) not in needed
+        if entry_name(item.block) in policy.remove_tools
+        or (
+            _describes_tools(item)
+            and is_named(item.block.tool, policy.remove_tools)
+            and group_of(item.block.tool) not in needed
+        )
     ]
+
+
+def entry_name(block: Block) -> str:
+    """A listing's entry as settings name it, such as Skill(pdf); empty for any other block."""
+    return f"{block.tool}({block.target})" if listed_name(block) else ""
 
 
 def _describes_tools(item: Item) -> bool:

@@ -215,7 +215,9 @@ OPTIONS: Final = {
     "cap_results": Option(*TOKENS, "Cut each tool result to this size."),
     "delegate_reading": Option(*TOKENS, "Give runs of reading of this size to a subagent."),
     "defer_tools": Option(*SERVERS, "Load these MCP servers' or tools' definitions on demand; or `all`."),
-    "remove_tools": Option(*SERVERS, "Leave these MCP servers or tools out where they are not called."),
+    "remove_tools": Option(
+        *SERVERS, "Leave out these unused MCP servers, tools, Skill(NAME) or Agent(NAME)."
+    ),
     "programmatic": Option(*SWITCH, "Make runs of independent tool calls from one script."),
     "switch_to": Option(*Unit("MODEL"), "Use this model, with its tokenizer, window and cache."),
     "frame": Option(*FRAME, "Shrink images to fit this size."),

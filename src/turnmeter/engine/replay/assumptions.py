@@ -60,7 +60,11 @@ def heavy_rereading(typical: CompactionStats) -> tuple[int, int]:
 
 def extremes_for(policy: Policy) -> list[Assumptions]:
     """The kind and the harsh case, where they differ from the usual one for this policy."""
-    kind = harsh = usual = Assumptions()
+    return [case for case in kind_and_harsh(policy) if case != Assumptions()]
+
+
+def kind_and_harsh(policy: Policy) -> tuple[Assumptions, Assumptions]:
+    kind = harsh = Assumptions()
     if policy.compact_at or policy.restart_after or policy.restart_every:
         kind = kind._replace(rereading="none", summary_factor=0.1)
         harsh = harsh._replace(rereading="heavy", summary_factor=2)
@@ -72,4 +76,4 @@ def extremes_for(policy: Policy) -> list[Assumptions]:
     if policy.trim or policy.shorten_results or policy.tool_output_limit:
         kind = kind._replace(fetch_factor=0)
         harsh = harsh._replace(fetch_factor=2)
-    return [case for case in (kind, harsh) if case != usual]
+    return kind, harsh
