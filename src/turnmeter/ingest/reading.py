@@ -29,7 +29,8 @@ def read_file(found: Found, with_checkpoints: bool = False) -> FileContents:
     source = found.source
     try:
         log = Log(found.path)
-        source = source or next((known for known in SOURCES if known.reader.recognises(log)), None)
+        candidates = (known for known in SOURCES if found.named or not known.named_only)
+        source = source or next((known for known in candidates if known.reader.recognises(log)), None)
         read = _follow if with_checkpoints and _may_grow_large(found) else _read
         threads = [validate(thread, log) for thread in read(log, source)] if source else []
         for thread in threads:

@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from turnmeter.cli.inputs import TERMINAL
+from turnmeter.ingest.formats.statements import refuse_statement
 from turnmeter.render.terminal.text import counted
 from turnmeter.store.inputs import read_paths
 from turnmeter.store.ledger.merge import merge
@@ -22,6 +23,8 @@ def command(paths: tuple[str, ...], replace: bool) -> None:
     """
     ledgers = [path for path in paths if is_ledger(Path(path).expanduser())]
     files = [path for path in paths if path not in ledgers]
+    for path in paths:
+        refuse_statement(path)
     with open_ledger() as ledger:
         before = ledger.count_calls()
         done, forgotten = [], 0

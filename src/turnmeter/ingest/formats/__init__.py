@@ -35,6 +35,7 @@ class Source(NamedTuple):
     # Files whose change also changes what is read: a suffix, or `./name` and `../name`.
     companions: tuple[str, ...] = ()
     corrected_in_place: bool = False  # people edit it, so a row that changed may be a correction
+    named_only: bool = False  # it repeats calls that logs show, so it is passed over in a folder
     version: int = 1  # raise it when the reader learns more, so that surviving logs are read again
 
     @property
@@ -154,8 +155,12 @@ SOURCES: Final = (
         version=2,
     ),
     Source("quotas", "The status line's quota readings", "usage", places=("{TURNMETER_HOME}/quotas",)),
-    Source("traffic", "Recorded API traffic", "projects and sessions; text that the server holds"),
-    Source("bedrock_logs", "Bedrock invocation logs", "bodies that were too large to log inline"),
-    Source("otel", "OpenTelemetry", "content, unless the emitter records it"),
-    Source("sheet", "CSV or XLSX sheet", "content", corrected_in_place=True),
+    Source("traffic", "Recorded API traffic", "projects and sessions; text that the server holds", version=2),
+    Source("bedrock_logs", "Bedrock invocation logs", "bodies that were too large to log inline", version=2),
+    Source("otel", "OpenTelemetry", "content, unless the emitter records it", version=2),
+    Source("usage_exports", "Cursor's and OpenRouter's usage exports", "content; Cursor's single calls"),
+    Source(
+        "statements", "Anthropic's and OpenAI's usage reports", "content and single calls", named_only=True
+    ),
+    Source("sheet", "CSV or XLSX sheet", "content", corrected_in_place=True, version=2),
 )

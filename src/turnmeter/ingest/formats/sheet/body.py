@@ -22,7 +22,9 @@ def body_of(table: Table, columns: dict[str, Column], report: Callable[[int, str
     def places(*fields: str) -> list[int]:
         return [columns[field].place for field in fields if field in columns]
 
-    counts, steps, identity = places(*COUNT_FIELDS), places("step"), places("model", "time", "date")
+    counts = places(*COUNT_FIELDS) or places("cost") or [0]
+    steps = places("step")
+    identity = places("model", "time", "date")
     telling_alone = places("task", "outcome", "tool_fee")
     width = len(table.titles)
     rows: list[Row] = []

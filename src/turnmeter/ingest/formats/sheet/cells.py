@@ -15,9 +15,7 @@ from turnmeter.ingest.formats.sheet.columns import (
     RATES,
     USD,
     by_field,
-    column,
     currency_in,
-    sounds_billed,
 )
 from turnmeter.ingest.formats.sheet.grid import NUMBER, Table
 from turnmeter.ingest.log import Log
@@ -26,6 +24,7 @@ from turnmeter.model.cost import DOLLAR, Money
 T = TypeVar("T")
 
 UNREADABLE: Final = -1  # in place of a count
+_DAY: Final = 86400
 _AMOUNT_FIELDS: Final = (*RATES, "tool_fee", "cost")
 _LEAST_RATE: Final = 1000  # a tenth of a cent per million tokens, which is below every model's price
 _OUTCOMES: Final = {
@@ -43,11 +42,12 @@ _OUTCOMES: Final = {
 
 
 class Cells:
+    """The rows of a table, read a column at a time. A column is asked for by its field."""
+
     def __init__(self, table: Table, log: Log) -> None:
         self._table = table
         self._log = log
         self.columns = by_field(table.named)
-        self._check_titles()
         rows = body_of(table, self.columns, self.report)
         self.lines = [line for line, _ in rows]
         by_place = list(zip_longest(*(cells for _, cells in rows), fillvalue=""))
@@ -99,6 +99,17 @@ class Cells:
         return self._parsed(
             field, texts, lambda text: times.moment(text, order, utc), "the call has no time"
         ), texts
+
+    def utc_times(self, field: str) -> list[float | None]:
+        """For a vendor's export, where a time with no zone is in UTC and a bare date is its midnight."""
+        texts = self.texts(field)
+        order = times.day_comes_first(texts)
+
+        def parse(text: str) -> float:
+            time = times.moment(text, order, utc=True)
+            return time if times.has_clock(text) else time - time % _DAY
+
+        return self._parsed(field, texts, parse, "it is left out")
 
     def amounts(self, field: str) -> list[Money | None]:
         """Fees in Money, and rates in Money per token. Those in another currency are left out."""
@@ -165,16 +176,6 @@ class Cells:
 
     def _typed(self, fields: Sequence[str]) -> list[str]:
         return [text for text in set(chain(*map(self.texts, fields))) if not text.startswith(NUMBER)]
-
-    def _check_titles(self) -> None:
-        for needed in ("input", "uncached", "prompt"), ("output",):
-            if self.columns.keys().isdisjoint(needed):
-                raise TurnmeterError(
-                    f"no column holds the {needed[0]} tokens; give one the title `{needed[0]}`"
-                )
-        for place, title in enumerate(self._table.titles):
-            if sounds_billed(title) and not column(title, place):
-                self.report(0, f"column {title[:80]!r} is not understood and is left out")
 
 
 def _name(text: str) -> str:

@@ -40,6 +40,7 @@ _TITLES: Final = {
     "output": "output, out, outputs, completion, ausgabe, sortie, salida, saída, выход, 输出, 出力",
     "reasoning": "reasoning, thinking, reasoning output",
     "total": "total",
+    "requests": "requests, calls, api requests, api calls, num requests",
     "tool_fee": "tool fee, tool fees, fee, fees, tool cost, tool costs, tools cost, tool charges, "
     "gebühr, gebühren, frais",
     "cost": "cost, total cost, kosten, coût, coste, costo",

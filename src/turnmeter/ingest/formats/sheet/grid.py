@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Final
@@ -26,6 +26,7 @@ _SUMS_OF_CALLS: Final = frozenset({"weighted_input_per_call", "num_model_request
 NUMBER: Final = "\0"
 
 Row = tuple[int, Sequence[str]]  # a line number and its cells
+ColumnFinder = Callable[[Sequence[str]], list[Column]]  # gives nothing for a row that is not the titles
 
 
 @dataclass
@@ -42,13 +43,21 @@ class Table:
         return {column.field for column in self.named}
 
 
-def tables(log: Log, peek: bool = False) -> Iterator[Table]:
+def _columns_of_calls(titles: Sequence[str]) -> list[Column]:
+    """The columns of a sheet of calls; nothing if this row is not its titles."""
+    named = [found for at, title in enumerate(titles) if len(title) < 80 and (found := column(title, at))]
+    fields = {found.field for found in named}
+    is_telling = len(fields) > 2 or sum("tok" in found.title.lower() for found in named) > 1
+    return named if fields & _TOKEN_FIELDS and is_telling and _SUMS_OF_CALLS.isdisjoint(titles) else []
+
+
+def tables(log: Log, peek: bool = False, columns_of: ColumnFinder = _columns_of_calls) -> Iterator[Table]:
     """With `peek`, a text file's rows stop at the end of its head."""
     if log.head.startswith(b"PK\x03\x04"):
-        yield from _workbook_tables(log)
+        yield from _workbook_tables(log, columns_of)
     elif not log.head.lstrip().startswith((b"{", b"[", b"<")):
         text = text_of(log.head if peek else log.content())
-        found = (_table("", separator, csv_rows(text, separator)) for separator in _SEPARATORS)
+        found = (_table("", separator, csv_rows(text, separator), columns_of) for separator in _SEPARATORS)
         yield from islice(filter(None, found), 1)
 
 
@@ -73,20 +82,12 @@ def csv_rows(text: str, separator: str) -> Iterator[Row]:
         raise TurnmeterError(f"line {line}: a quotation mark is not closed") from None
 
 
-def _table(tab: str, separator: str, rows: Iterator[Row]) -> Table | None:
+def _table(tab: str, separator: str, rows: Iterator[Row], columns_of: ColumnFinder) -> Table | None:
     notes: list[str] = []
     try:
         for _, cells in islice(rows, TITLE_ROWS):
             titles = [cell.strip() for cell in cells]
-            named = [
-                found for at, title in enumerate(titles) if len(title) < 80 and (found := column(title, at))
-            ]
-            fields = {found.field for found in named}
-            if not _SUMS_OF_CALLS.isdisjoint(titles):
-                break
-            if fields & _TOKEN_FIELDS and (
-                len(fields) > 2 or sum("tok" in c.title.lower() for c in named) > 1
-            ):
+            if named := columns_of(titles):
                 return Table(tab, separator, titles, named, " ".join(notes), rows)
             notes += titles
     except TurnmeterError:
@@ -94,7 +95,7 @@ def _table(tab: str, separator: str, rows: Iterator[Row]) -> Table | None:
     return None
 
 
-def _workbook_tables(log: Log) -> Iterator[Table]:
+def _workbook_tables(log: Log, columns_of: ColumnFinder) -> Iterator[Table]:
     with log.open() as file:
         try:
             parts = {part.filename: part.file_size for part in ZipFile(file).infolist()}
@@ -112,7 +113,7 @@ def _workbook_tables(log: Log) -> Iterator[Table]:
 
     for tab in load_workbook(io.BytesIO(log.content()), read_only=True, data_only=True).worksheets:
         tab.reset_dimensions()  # some programs state them wrongly
-        if table := _table(tab.title, WORKBOOK, _tab_rows(tab.iter_rows())):
+        if table := _table(tab.title, WORKBOOK, _tab_rows(tab.iter_rows()), columns_of):
             yield table
 
 

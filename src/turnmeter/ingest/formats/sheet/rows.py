@@ -40,6 +40,7 @@ def calls_of(cells: Cells) -> Iterator[Call | None]:
     uncached = cells.columns.keys().isdisjoint(("cache_read", "cached", "cache_write", "long_write"))
     sessions, exported, steps = cells.texts("session"), cells.names("key"), cells.texts("step")
     terms = list(zip(*map(cells.names, ("platform", "tier", "speed", "region")), strict=True))
+    requests = cells.counts("requests")
     totals = _Totals()
     model = ""
 
@@ -82,6 +83,7 @@ def calls_of(cells: Cells) -> Iterator[Call | None]:
             call.cache_write = short + call.long_write
             call.reasoning = None if reasoning == UNREADABLE else reasoning
             call.flags |= Flag.CACHE_UNKNOWN if uncached else 0
+            call.flags |= Flag.SUMMED if (requests[row] or 0) > 1 else 0
             if usage.output is None:
                 call.flags |= Flag.OUTPUT_AT_LEAST
                 cells.report(line, "the output is blank, so the total is a lower bound")
