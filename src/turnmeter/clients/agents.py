@@ -10,6 +10,9 @@ from turnmeter.clients.syntax import Json, Key, Syntax, Toml
 from turnmeter.errors import TurnmeterError
 
 STATUS_LINE: Final = "statusLine"
+# These are not keys, but settings can block them in the same way.
+PLUGIN: Final = "the plugin"
+TRIMMING: Final = "trimming"
 
 
 class Agent(NamedTuple):
@@ -45,12 +48,15 @@ AGENTS: Final = {
 _NO_CACHE_CHOICE: Final = ("FORCE_PROMPT_CACHING_5M", "DISABLE_PROMPT_CACHING")
 _VARIABLES: Final = {
     "autoCompactWindow": ("CLAUDE_CODE_AUTO_COMPACT_WINDOW", "DISABLE_AUTO_COMPACT", "DISABLE_COMPACT"),
+    TRIMMING: ("DISABLE_AUTO_COMPACT", "DISABLE_COMPACT"),
     "promptCacheTtl": ("CLAUDE_CODE_PROMPT_CACHE_TTL", *_NO_CACHE_CHOICE),
     "subagentPromptCacheTtl": ("CLAUDE_CODE_SUBAGENT_PROMPT_CACHE_TTL", *_NO_CACHE_CHOICE),
 }
 _SWITCHES: Final = {
     "autoCompactWindow": ("autoCompactEnabled", False),
+    TRIMMING: ("autoCompactEnabled", False),
     STATUS_LINE: ("disableAllHooks", True),
+    PLUGIN: ("disableAllHooks", True),
 }
 _SUBSETS: Final = {"modelSettings": "model", "profiles": "profile"}
 _OFF: Final = ("", "0", "false", "no", "off")

@@ -1,0 +1,294 @@
+// turnmeter's plugin for Claude Code. It passes events to a Python worker, which makes every decision.
+// Whenever the worker gives no answer, the event goes on unchanged.
+import { WORKER } from "./worker-command.js"
+
+const TIMEOUT_MS = 5000
+const MOST_FAILURES = 3 // in a row; then the worker is left alone until Claude Code starts again
+const PIECE = /[^]{1,500000}/gu // one write may have 4 MiB
+// Claude Code replaces the history only in a compaction. These values make it offer one before its next call.
+const LOW_SHARE = "0.00011"
+const ANY_WINDOW = "999911"
+const LOWERED_MS = 2000
+
+let worker
+let queue = Promise.resolve()
+let failures = 0
+let session = {} // { id, plan, threads }; a session with no plan is left untouched
+let starting = Promise.resolve()
+let lowered // the two variables as they were, while the compaction threshold is lowered
+let justTrimmed = false
+let warningTimer
+let isInteractive = false
+
+async function exchange($, request) {
+  worker ??= (await $.process.open(WORKER)).token
+  const token = worker
+  const line = JSON.stringify(request, (_, value) => (typeof value === "string" ? value.toWellFormed() : value))
+  for (const text of `${line}\n`.match(PIECE)) await $.process.send({ token, text })
+  let answer = ""
+  while (!answer.endsWith("\n")) {
+    const piece = await $.process.read({ token })
+    if (piece.exit) throw new Error("the worker ended")
+    if (piece.stream === "stdout") answer += piece.text
+  }
+  return JSON.parse(answer)
+}
+
+async function askNow($, request) {
+  if (failures >= MOST_FAILURES) return null
+  let timer
+  try {
+    const late = new Promise((_, reject) => (timer = $.clock.after(TIMEOUT_MS, reject)))
+    const now = (await $.clock.now()) / 1000
+    const answer = await Promise.race([exchange($, { ...request, now }), late])
+    failures = 0
+    return answer
+  } catch {
+    failures += 1
+    if (worker) $.process.close({ token: worker }).catch(() => {})
+    worker = undefined
+    return null
+  } finally {
+    timer?.cancel()
+  }
+}
+
+function ask($, type, fields) {
+  const request = { type, session: session.id, ...fields }
+  return (queue = queue.then(() => askNow($, request)))
+}
+
+async function start($, id) {
+  session = { id, threads: new Map() }
+  const [{ version }, { transcriptPath }, usage, tools] = await Promise.all([
+    $.session.version(),
+    $.session.info(),
+    $.session.usage(),
+    $.tool.list(),
+  ])
+  const hasHistory = usage.context.tokens !== undefined
+  session.plan = await ask($, "start", { version, transcriptPath, hasHistory, tools: tools.map((x) => x.name) })
+  session.threads.set("", { canRead: true, state: session.plan?.state })
+  await scheduleWarning($)
+}
+
+// /clear and /resume change the session without loading the plugin again.
+async function currentPlan($) {
+  const id = await $.session.id()
+  if (id !== session.id) starting = start($, id).catch(() => {})
+  await starting
+  return session.plan
+}
+
+function threadOf(agentId = "") {
+  // A thread that appears while the threshold is lowered meets it too.
+  if (!session.threads.has(agentId)) session.threads.set(agentId, { metLowThreshold: Boolean(lowered) })
+  return session.threads.get(agentId)
+}
+
+async function historyOf($, agentId, rows) {
+  const messages = await $.session.messages({ as: "api", agentId })
+  rows ??= await $.session.messages({ agentId })
+  const slim = ({ role, text, toolUses, toolResults = [] }) => ({
+    role,
+    hasText: Boolean(text),
+    toolUses: toolUses.map((use) => use.tool_use_id),
+    toolResults: Object.fromEntries(toolResults.map((result) => [result.tool_use_id, result.text])),
+  })
+  const { state, callsSinceTrim } = threadOf(agentId)
+  const { autoCompactThreshold } = (await $.session.usage({ breakdown: "summary" })).context.breakdown
+  return { agentId, messages, rows: rows.map(slim), state, callsSinceTrim, autoCompactThreshold }
+}
+
+async function lowerThreshold($) {
+  for (const thread of session.threads.values()) thread.metLowThreshold = true
+  if (lowered) return
+  const share = await $.env.get("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE")
+  const window = await $.env.get("CLAUDE_CODE_AUTO_COMPACT_WINDOW")
+  if (lowered || share === LOW_SHARE) return
+  lowered = { share, window, timer: $.clock.after(LOWERED_MS, () => restoreThreshold($)) }
+  await $.env.set("CLAUDE_CODE_AUTO_COMPACT_WINDOW", window ?? ANY_WINDOW)
+  await $.env.set("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", LOW_SHARE)
+}
+
+async function restoreThreshold($) {
+  const before = lowered
+  if (!before) return
+  before.timer?.cancel()
+  await $.env.set("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", before.share)
+  await $.env.set("CLAUDE_CODE_AUTO_COMPACT_WINDOW", before.window)
+  lowered = undefined
+}
+
+// A reload of the plugin, or a parent Claude Code, may have left the threshold lowered.
+async function clearLeftThreshold($) {
+  if ((await $.env.get("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE")) !== LOW_SHARE) return
+  const window = await $.env.get("CLAUDE_CODE_AUTO_COMPACT_WINDOW")
+  lowered = { window: window === ANY_WINDOW ? undefined : window }
+  await restoreThreshold($)
+}
+
+async function secondsUntilCold($, { calledAt, lifetime }) {
+  return calledAt + lifetime - (await $.clock.now()) / 1000
+}
+
+async function beforeCall($, agentId) {
+  const thread = threadOf(agentId)
+  if (!thread.state || !thread.canRead) return
+  if (thread.state.size < thread.askAt && (await secondsUntilCold($, thread.state)) > 0) return
+  const answer = await ask($, "check", await historyOf($, agentId))
+  Object.assign(thread, answer)
+  if (answer?.isDue) await lowerThreshold($)
+}
+
+async function coldWarning($) {
+  const { state } = threadOf()
+  const isCold = state && (await secondsUntilCold($, state)) <= 0
+  return isCold ? await ask($, "warn", await historyOf($)) : null
+}
+
+async function scheduleWarning($) {
+  warningTimer?.cancel()
+  if (!isInteractive) return
+  $.ui.status(undefined)
+  const { state } = threadOf()
+  if (!state) return
+  const delay = 1000 * Math.max(0, await secondsUntilCold($, state)) + 100
+  warningTimer = $.clock.after(delay, async () => $.ui.status((await coldWarning($)) ?? undefined))
+}
+
+function afterCall(thread, usage, calledAt) {
+  const prompt = usage.input_tokens + usage.cache_creation_input_tokens + usage.cache_read_input_tokens
+  const written = usage.ephemeral_1h_input_tokens ? 3600 : usage.cache_creation_input_tokens ? 300 : undefined
+  thread.state = {
+    model: usage.model,
+    size: prompt + usage.output_tokens,
+    floor: Math.min(prompt, thread.state?.floor ?? prompt),
+    lifetime: written ?? thread.state?.lifetime ?? 300,
+    calledAt,
+  }
+  if (thread.callsSinceTrim !== undefined) thread.callsSinceTrim += 1
+}
+
+async function shortened($, block, agentId) {
+  const thread = threadOf(agentId)
+  const isLong = block.type === "tool_result" && JSON.stringify(block.content)?.length > session.plan.longResult
+  if (!isLong || !thread.canRead) return block
+  const rows = await $.session.messages({ last: 200, agentId })
+  const use = rows.flatMap((row) => row.toolUses).find((x) => x.tool_use_id === block.tool_use_id)
+  const model = thread.state?.model ?? (await $.session.model())
+  const call = { agentId, tool: use.tool, input: use.input, model, scale: thread.scale }
+  return { ...block, content: (await ask($, "shorten", { ...call, content: block.content })) ?? block.content }
+}
+
+async function trimmed($, e) {
+  await restoreThreshold($)
+  const thread = threadOf(e.agentId)
+  const isWanted = thread.isDue && e.trigger === "auto"
+  const rows = isWanted && (await ask($, "trim", await historyOf($, e.agentId, e.messages)))
+  if (e.trigger === "auto") Object.assign(thread, { isDue: false, metLowThreshold: false })
+  if (!rows) return { skip: "turnmeter left the conversation as it is" }
+  Object.assign(thread, { callsSinceTrim: 0, askAt: 0 })
+  justTrimmed = true
+  return { messages: rows.map((row) => (typeof row === "number" ? e.messages[row] : row)) }
+}
+
+export function register(on) {
+  on("session.start", async ($, e, next) => {
+    isInteractive = e.isInteractive
+    await clearLeftThreshold($)
+    await currentPlan($)
+    return next(e)
+  })
+
+  // A trim keeps what these hooks added at the start, so they need not add it again.
+  on("classic.SessionStart", async ($, e, next) => {
+    const wasTrim = justTrimmed && e.source === "compact"
+    justTrimmed = false
+    await currentPlan($)
+    return wasTrim ? {} : next(e)
+  })
+
+  on("tool.describe", async ($, e, next) => {
+    const described = await next(e)
+    const mayDefer = !e.isDeferred && (await currentPlan($))?.defersTools
+    const isDeferred = mayDefer && (await ask($, "defer", { tool: e.tool, description: described.description }))
+    return isDeferred ? { ...described, isDeferred } : described
+  })
+
+  on("prompt.attachment", { type: ["skill_listing", "agent_listing_delta"] }, async ($, e, next) => {
+    const listing = await next(e)
+    if (!listing.text || !(await currentPlan($))?.shortensListings) return listing
+    const text = await ask($, "listing", { agentId: e.agentId, kind: e.type, text: listing.text })
+    return text ? { text } : listing
+  })
+
+  // A subagent that cannot read files could not fetch anything back.
+  on("tool.offer", { tool: "Read", for: "list" }, async ($, e, next) => {
+    const offer = await next(e)
+    if (session.plan) threadOf(e.agentId).canRead = offer.isOffered
+    return offer
+  })
+
+  on("session.append", { door: "tool-result" }, async ($, e, next) => {
+    if (!session.plan?.longResult) return next(e)
+    const blocks = e.message.content.map((block) => shortened($, block, e.agentId).catch(() => block))
+    const content = await Promise.all(blocks)
+    const isChanged = content.some((block, index) => block.content !== e.message.content[index].content)
+    return next(isChanged ? { ...e, message: { ...e.message, content } } : e)
+  })
+
+  on("session.append", { door: ["prompt", "delivery"] }, async ($, e, next) => {
+    const stored = await next(e)
+    if (!(await currentPlan($))) return stored
+    const warning = !isInteractive && !e.agentId && e.door === "prompt" && (await coldWarning($))
+    if (warning) $.ui.log(warning)
+    if (!threadOf(e.agentId).isInTurn) await beforeCall($, e.agentId)
+    return stored
+  })
+
+  on("classic.PostToolBatch", async ($, e, next) => {
+    const result = await next(e)
+    if (!session.plan) return result
+    for (const { tool_name: tool, tool_input: input, tool_response: response } of e.tool_calls) {
+      if (tool === "ToolSearch" || JSON.stringify(input).includes(session.plan.folderMark))
+        await ask($, "fetch", { agentId: e.agent_id, tool, input, response })
+    }
+    await beforeCall($, e.agent_id)
+    return result
+  })
+
+  on("turn.step", async function* ($, e, next) {
+    if (!session.plan) return yield* next(e)
+    const thread = threadOf(e.agentId)
+    if (thread.isDue) await restoreThreshold($)
+    Object.assign(thread, { isInTurn: true, isDue: false, metLowThreshold: Boolean(lowered) })
+    if (!e.agentId && !e.index) {
+      warningTimer?.cancel()
+      if (isInteractive) $.ui.status(undefined)
+    }
+    const calledAt = (await $.clock.now()) / 1000
+    const response = yield* next(e)
+    if (response.usage) afterCall(thread, response.usage, calledAt)
+    return response
+  })
+
+  on("turn.complete", async ($, e, next) => {
+    if (!session.plan) return next(e)
+    threadOf(e.agentId).isInTurn = false
+    if (!e.agentId) await scheduleWarning($)
+    return next(e)
+  })
+
+  // Only the compactions that the lowered threshold caused are answered here. No model is called for them.
+  on("session.compact", async ($, e, next) => {
+    if (!session.plan) return next(e)
+    const thread = threadOf(e.agentId)
+    if (thread.metLowThreshold && ["auto", "precompute"].includes(e.trigger))
+      return trimmed($, e).catch(() => ({ skip: "turnmeter left the conversation as it is" }))
+    const result = await next(e)
+    if (result.messages && e.trigger !== "precompute")
+      Object.assign(thread, { state: undefined, callsSinceTrim: 0, askAt: 0 })
+    return result
+  })
+}
