@@ -15,7 +15,7 @@ COMMANDS: Final = {
     "Measure": ("overview", "report", "tasks", "compare", "check"),
     "Explain": ("profile", "cache", "screens", "session", "view"),
     "Predict": ("whatif", "advise", "estimate", "image", "prices"),
-    "Cut": ("record", "statusline"),
+    "Cut": ("plugin", "record", "statusline"),
     "Keep": ("ledger", "demo"),
 }
 LEDGER_COMMANDS: Final = ("sources", "import", "sql", "forget", "repair", "export", "reconcile", "push")

@@ -5,7 +5,7 @@ from typing import Final
 import click
 
 from turnmeter.cli.edits import Failures, announce, say, show_difference
-from turnmeter.cli.inputs import Inputs
+from turnmeter.cli.inputs import inputs_of
 from turnmeter.cli.options.amounts import Amount
 from turnmeter.cli.output import Output, notice, output_options
 from turnmeter.clients.agents import AGENTS
@@ -141,7 +141,7 @@ def _status_of(agent: str, scope: Scope) -> AgentStatus:
         return AgentStatus(agent, installed=False)
     results = None
     if installation.folder:
-        with Inputs(extra_folders=scope.prices.settings.logs).store() as store:
+        with inputs_of().store() as store:
             results = results_of(store, scope, installation)
     return AgentStatus(
         agent,

@@ -37,7 +37,9 @@ class Conversation:
 
     def __init__(self, request: HistoryRequest) -> None:
         self.request = request
-        self.calls = {x.id: x for message in request.messages for x in message.content if x.type == "tool_use"}
+        self.calls = {
+            x.id: x for message in request.messages for x in message.content if x.type == "tool_use"
+        }
         # Without the reminders that the API message has joined to them.
         self.results = {call: text for row in request.rows for call, text in row.tool_results.items()}
         self._estimate = tokenizer_of(request.state.model).estimate
@@ -79,7 +81,9 @@ class Conversation:
     def can_be_rebuilt(self) -> bool:
         """The rows show neither thinking nor a server's own tools, so they could not be told apart."""
         answers = (message for message in self.request.messages if message.role == "assistant")
-        is_plain = all(x.type in ("text", "tool_use", *THINKING) for answer in answers for x in answer.content)
+        is_plain = all(
+            x.type in ("text", "tool_use", *THINKING) for answer in answers for x in answer.content
+        )
         return is_plain and self.request.auto_compact_threshold is not None
 
     def _sized(self, message: ApiMessage) -> Iterator[_Sized]:
@@ -93,7 +97,9 @@ class Conversation:
             if part.type == "tool_result":
                 is_editable = reminders is not None and self._is_plain(part)
             else:
-                is_editable = part.type != "tool_use" or with_long_strings(part.input, lambda _: "") != part.input
+                is_editable = (
+                    part.type != "tool_use" or with_long_strings(part.input, lambda _: "") != part.input
+                )
             yield _Sized(part, block, estimate, is_editable)
             if joined := self._joined_to(part):
                 reminder = content_block(Kind.REMINDER, self._steps, joined)
@@ -149,7 +155,11 @@ def with_long_strings(arguments: Any, replacement: Callable[[str], str]) -> Any:
         }
     if isinstance(arguments, list):
         return [with_long_strings(value, replacement) for value in arguments]
-    return replacement(arguments) if isinstance(arguments, str) and len(arguments) > _LONG_ARGUMENT else arguments
+    return (
+        replacement(arguments)
+        if isinstance(arguments, str) and len(arguments) > _LONG_ARGUMENT
+        else arguments
+    )
 
 
 def text_of(result: Part) -> str:

@@ -65,7 +65,7 @@ def enforced_part(policy: Policy, agent: str) -> Policy:
 
 
 def python_command(module: str) -> list[str]:
-    """By its full path, since the agent may have another PATH. -P keeps the project's files out of imports."""
+    """By its full path, since the agent may have another PATH. -P keeps out the project's modules."""
     return [Path(sys.executable).as_posix(), "-P", "-m", module]
 
 

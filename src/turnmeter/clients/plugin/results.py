@@ -16,7 +16,9 @@ from turnmeter.providers.targets import describe_call
 from turnmeter.rules.tokens import CLAUDE_4_7, tokenizer_of
 
 
-def result_block(tool: str, arguments: dict[str, Any], text: str, tool_call_id: str, enters: int = 0) -> Block:
+def result_block(
+    tool: str, arguments: dict[str, Any], text: str, tool_call_id: str, enters: int = 0
+) -> Block:
     """The block that the log's reader would make, so that the decisions are those that `whatif` prices."""
     target, traits = describe_call(tool, json.encode(arguments))
     if _fetches_text(arguments):
@@ -36,7 +38,9 @@ def shorten(request: Shorten, record: SessionRecord) -> str | list[dict[str, Any
     texts = [x["type"] == "text" and _shortened(x["text"], request, record) for x in request.content]
     if not any(texts):
         return None
-    return [part | {"text": text} if text else part for part, text in zip(request.content, texts, strict=True)]
+    return [
+        part | {"text": text} if text else part for part, text in zip(request.content, texts, strict=True)
+    ]
 
 
 def _shortened(text: str, request: Shorten, record: SessionRecord) -> str | None:

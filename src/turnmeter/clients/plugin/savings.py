@@ -65,7 +65,9 @@ class _Untouched:
         cached = call.prompt - call.input + self._removed + self._deferred
         read = min(cached, read + self._deferred) if read else 0
         written = cached - read
-        return replace(call, cache_read=read, cache_write=written, long_write=written if call.long_write else 0)
+        return replace(
+            call, cache_read=read, cache_write=written, long_write=written if call.long_write else 0
+        )
 
     def _note(self, events: list[Event]) -> None:
         for event in events:

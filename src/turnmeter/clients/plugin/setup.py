@@ -9,7 +9,16 @@ from typing import Final, NamedTuple
 
 from turnmeter.clients.agents import AGENTS, PLUGIN, TRIMMING, blocker
 from turnmeter.clients.changes import Change, recorded_changes
-from turnmeter.clients.editor import Edit, Setting, carry_out, close, is_in_force, open_settings, plan, plan_undo
+from turnmeter.clients.editor import (
+    Edit,
+    Setting,
+    carry_out,
+    close,
+    is_in_force,
+    open_settings,
+    plan,
+    plan_undo,
+)
 from turnmeter.clients.files import write_for_owner
 from turnmeter.clients.plugin.installation import (
     Installation,

@@ -52,7 +52,12 @@ def _opening(request: Start, installation: Installation) -> Opening:
     if request.has_history and group is not Group.UNSUPPORTED:
         group = Group.JOINED
     return Opening(
-        request.now, group, installation.policy, installation.holdout, request.version, request.transcript_path
+        request.now,
+        group,
+        installation.policy,
+        installation.holdout,
+        request.version,
+        request.transcript_path,
     )
 
 

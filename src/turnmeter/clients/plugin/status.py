@@ -27,7 +27,7 @@ class Activity(Struct):
 
 
 class Side(Struct):
-    """The sessions of one group. With any unpriced token there is no cost, since it would pass for a saving."""
+    """The sessions of one group. With any unpriced token there is no cost, lest it pass for a saving."""
 
     sessions: int
     prompts: int
@@ -84,7 +84,7 @@ def results_of(store: Store, scope: Scope, installation: Installation) -> Result
     events = {name: record.events() for name, record in records.items()}
     sessions: defaultdict[str, _Session] = defaultdict(_Session)
     first = min((record.opening.time for record in records.values()), default=installation.installed_at)
-    selection = replace(scope.selection, agents=("claude-code",), since=first)
+    selection = replace(scope.selection, since=first).where(agent="claude-code")
     for thread in store.threads(selection, blocks=False):
         if record := records.get(thread.session):
             own = Scope(replace(selection, since=record.opening.time), scope.prices)
@@ -94,7 +94,9 @@ def results_of(store: Store, scope: Scope, installation: Installation) -> Result
         return [x for name, x in sessions.items() if _is_compared(records[name], group, installation)]
 
     treated, untouched = compared(Group.TREATED), compared(Group.UNTOUCHED)
-    worked = [x for name, x in sessions.items() if records[name].opening.group in (Group.TREATED, Group.JOINED)]
+    worked = [
+        x for name, x in sessions.items() if records[name].opening.group in (Group.TREATED, Group.JOINED)
+    ]
     is_priced = not any(x.unpriced_tokens for x in (*treated, *untouched))
     cost = _difference(treated, untouched, lambda x: x.cost) if is_priced else None
     saving = sum(x.saving for x in worked)
@@ -118,7 +120,7 @@ def _is_compared(record: SessionRecord, group: Group, installation: Installation
 
 
 def _add(session: _Session, thread: Thread, events: list[Event], scope: Scope) -> None:
-    calls = [call for call in thread.calls if scope.selection.bills(call)]
+    calls = list(scope.selection.calls_of(thread))
     for call in calls:
         rates = scope.prices.of(call)
         session.cost += rates.cost(call)

@@ -68,7 +68,9 @@ class _Rebuild:
         # The client puts a new call after its kept neighbours, so a step's calls are all built or none.
         if any(id(call) in trimmed for call in calls):
             for call in calls:
-                arguments = with_long_strings(call.input, self._pointer_to) if id(call) in trimmed else call.input
+                arguments = (
+                    with_long_strings(call.input, self._pointer_to) if id(call) in trimmed else call.input
+                )
                 self._calls[call.id] = {"tool_use_id": call.id, "tool": call.name, "input": arguments}
         results = [part for part in message.content if part.type == "tool_result"]
         if any(id(result) in trimmed for result in results):

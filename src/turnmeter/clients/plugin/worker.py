@@ -23,7 +23,7 @@ def _warn(request: protocol.Warn, record: SessionRecord) -> str | None:
 
     state = logged_state(record.opening.transcript)
     edits = due_edits(Conversation(request), record.opening.policy)
-    return state and cold_warning(state, request.now, tokens_saved(edits), "/clear")
+    return cold_warning(state, request.now, tokens_saved(edits), "/clear") if state else None
 
 
 _HANDLERS: Final[dict[type, Callable[[Any, SessionRecord], object]]] = {
@@ -51,7 +51,9 @@ def main() -> None:
         try:
             reply = json.encode(answer(line))
         except Exception as error:
-            print(f"turnmeter: {type(error).__name__}", file=sys.stderr)  # its message could quote the session
+            print(
+                f"turnmeter: {type(error).__name__}", file=sys.stderr
+            )  # its message could quote the session
             reply = b"null"
         sys.stdout.buffer.write(reply + b"\n")
         sys.stdout.buffer.flush()

@@ -37,13 +37,20 @@ _SIDES: Final = (
 
 def draw_setup(setup: Setup) -> str:
     installation = setup.installation
-    actions = [*_policy_actions(installation.policy), "Warn you when a prompt would go into a large cold context."]
+    actions = [
+        *_policy_actions(installation.policy),
+        "Warn you when a prompt would go into a large cold context.",
+    ]
     if setup.agent == "codex":
         notes = ["Codex will ask you to trust the warning's hook when it next starts."]
     else:
-        actions.append("Add /turnmeter:cost, which explains a session's bill and takes no context until used.")
+        actions.append(
+            "Add /turnmeter:cost, which explains a session's bill and takes no context until used."
+        )
         if installation.holdout:
-            actions.append(f"Leave {text.percent(installation.holdout)} of sessions untouched, to compare with.")
+            actions.append(
+                f"Leave {text.percent(installation.holdout)} of sessions untouched, to compare with."
+            )
         notes = [
             f"It adds the folder {installation.folder}, and needs {_VERSIONS}.",
             f"Removed text is kept beside each session's log, in tool-results/{FOLDER_NAME}, where the model "
@@ -69,13 +76,15 @@ def _policy_actions(policy: Policy) -> Iterator[str]:
             f"answers and the last {text.counted(policy.trim_keep, 'step')} stay word for word."
         )
     if policy.tool_output_limit:
-        yield f"Have Codex cut the middle out of tool results over {text.count(policy.tool_output_limit)} tokens."
+        yield f"Have Codex cut the middle of results over {text.count(policy.tool_output_limit)} tokens."
 
 
 def draw_plugin_status(status: PluginStatus) -> str:
     agents = sorted(status.agents, key=lambda agent: not (agent.results and agent.results.costs_more))
     if not any(agent.installed for agent in agents):
-        return text.paragraph("The plugin is not installed. `turnmeter plugin install` shows what it would do.")
+        return text.paragraph(
+            "The plugin is not installed. `turnmeter plugin install` shows what it would do."
+        )
     return "\n\n".join(filter(None, (part for agent in agents for part in _agent_parts(agent))))
 
 

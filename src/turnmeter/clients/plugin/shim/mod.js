@@ -201,11 +201,16 @@ export function register(on) {
     return next(e)
   })
 
+  on("session.load", async ($, e, next) => {
+    const loaded = await next(e)
+    await currentPlan($)
+    return loaded
+  })
+
   // A trim keeps what these hooks added at the start, so they need not add it again.
-  on("classic.SessionStart", async ($, e, next) => {
+  on("classic.SessionStart", ($, e, next) => {
     const wasTrim = justTrimmed && e.source === "compact"
     justTrimmed = false
-    await currentPlan($)
     return wasTrim ? {} : next(e)
   })
 
