@@ -87,7 +87,7 @@ class ClaudeSession:
             "DISABLE_AUTOUPDATER": "1",
         }
         return subprocess.Popen(
-            ["claude", "-p", *streams, *permissions, "--plugin-dir", self._clock, *resume, *self.arguments, "--debug-file", "/tmp/plugin-probe/debug.log"],
+            ["claude", "-p", *streams, *permissions, "--plugin-dir", self._clock, *resume, *self.arguments],
             cwd=self.project,
             env=os.environ | variables,
             stdin=subprocess.PIPE,

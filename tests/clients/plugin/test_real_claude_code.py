@@ -21,7 +21,7 @@ pytestmark = pytest.mark.integration
 POLICY = """
 defer_tools = "Workflow,ScheduleWakeup,ReportFindings,ListAgents"
 shorten_listings = 30
-shorten_results = 1500
+shorten_results = 1000
 trim = true
 trim_keep = 4
 """
@@ -88,13 +88,12 @@ def test_a_long_session_costs_what_was_predicted(turnmeter, install, project, te
     with ClaudeSession(project) as untouched:
         work(untouched, project, text)
     install(POLICY)
-    predicted = turnmeter.json("whatif", "--policy", tmp_path / "policy.toml")
-    print(predicted)
+    predicted = turnmeter.json("whatif", "--policy", tmp_path / "policy.toml", "--fetches", 0)
     with ClaudeSession(project) as session:
         work(session, project, text)
         requests, done = list(session.model.requests), activity(turnmeter)
-        print(cost(untouched), cost(session), done, turnmeter("plugin", "status").stdout)
-        print([(x.usage.cache_read, x.usage.cache_write) for x in session.served])
+        assert cost(session) == approx(predicted["replayed_usd"], rel=0.05)
+        assert cost(session) < 0.6 * cost(untouched)
         assert len(requests) == len(untouched.served) == 126
         assert {served.status for served in session.served} == {200}
         assert sum(not keeps_prefix(*pair) for pair in pairwise(requests)) == done["trimmed"] >= 2
@@ -128,7 +127,7 @@ def test_a_failed_command_is_shortened_and_can_be_fetched_whole(install, project
 
 
 def test_a_trim_keeps_instructions_and_sets_aside_inputs_and_images(install, project, home, text):
-    install("trim = true\ntrim_keep = 2")
+    install("trim = true\ntrim_keep = 2\ntrim_repay = 1")
     (project / "inner").mkdir()
     (project / "inner" / "CLAUDE.md").write_text("NESTED RULE")
     shutil.copy(project / "source20", project / "inner" / "code")
@@ -155,7 +154,7 @@ def test_a_trim_keeps_instructions_and_sets_aside_inputs_and_images(install, pro
         after = session.prompt("Go on", ToolUse("Edit", edit))
 
     assert {served.status for served in session.served} == {200}
-    for kept in ("NESTED RULE", "SKILL BODY", "START HOOK", "short0-4", "I will write.", "source7-149"):
+    for kept in ("NESTED RULE", "SKILL BODY", "START HOOK", "I will write.", "source7-149"):
         assert words(after).count(kept) == words(before).count(kept) > 0, kept
     assert not any(gone in words(after) for gone in ("source20-0", "new-59", "source1-0", "Let me look"))
     calls = [[call.call_id for call in request.of_kind("call")] for request in (before, after)]

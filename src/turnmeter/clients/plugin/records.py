@@ -51,6 +51,8 @@ class Event(Struct, frozen=True, omit_defaults=True):
     tokens: int  # removed, or fetched back
     agent_id: str = ""
     name: str = ""  # of the tool or listing
+    # Of a trim:
+    size_before: int = 0
     was_cold: bool = False
     compacts_at: int = 0  # the size at which the client would summarise
 

@@ -58,7 +58,7 @@ class _Untouched:
             read = self._previous_prompt + self._removed
         elif self._previous_prompt and read >= _MOST * self._previous_prompt:
             read += self._removed
-        self._note(events)
+        self._note(events, call.prompt)
         if call.prompt + self._removed > (self._compacts_at or window or float("inf")):
             read = self._compact(call)
         self._previous_prompt = call.prompt
@@ -69,10 +69,12 @@ class _Untouched:
             call, cache_read=read, cache_write=written, long_write=written if call.long_write else 0
         )
 
-    def _note(self, events: list[Event]) -> None:
+    def _note(self, events: list[Event], prompt: int) -> None:
         for event in events:
             if event.action is Action.DEFERRED:
                 self._deferred += event.tokens
+            elif event.action is Action.TRIMMED:  # the next prompt measures what the record only estimates
+                self._removed += event.size_before - prompt
             else:
                 self._removed += -event.tokens if event.action is Action.FETCHED else event.tokens
             self._compacts_at = event.compacts_at or self._compacts_at

@@ -41,6 +41,7 @@ def trim_rows(request: Trim, record: SessionRecord) -> list[int | dict[str, Any]
             Action.TRIMMED,
             tokens_saved(edits),
             request.agent_id,
+            size_before=conversation.size,
             was_cold=conversation.moment.is_cold,
             compacts_at=request.auto_compact_threshold or 0,
         )
