@@ -13,6 +13,7 @@ from pytest import approx
 from transcripts import START, at, claude_log, growing, reply, result, tool_use, usage, user
 
 from turnmeter.engine.cache import compactions
+from turnmeter.ingest.formats.claude_code.transcript import Transcript
 
 T0 = START.timestamp()
 
@@ -135,7 +136,7 @@ def test_the_cost_is_the_reports_however_the_bytes_arrive(home, turnmeter, statu
     by_hand = 5013 * 5e-6 + 13_000 * 6.25e-6 + 209_000 * 0.5e-6 + 680 * 25e-6 + 0.02
     assert figures["session_usd"] == approx(by_hand)
     assert turnmeter.json("report", "--session", "s", path.parent)["total"]["cost_usd"] == approx(by_hand)
-    assert not any(b"SECRET" in file.read_bytes() for file in (home / "turnmeter").glob("statusline/*"))
+    assert not any(b"SECRET" in file.read_bytes() for file in (home / "turnmeter").glob("*/*"))
     assert not (home / "turnmeter" / "ledger.sqlite").exists()
 
 
@@ -150,14 +151,13 @@ def test_line_by_line_is_the_same_as_all_at_once(home, status):
     assert figures == whole
 
 
-def test_old_bytes_are_not_read_again(home, status):
+def test_old_lines_are_not_read_again(home, status, monkeypatch):
     path = claude_log(home, "s", growing(20))
-    cost = status(path)["session_usd"]
-    path.write_bytes(
-        path.read_bytes().replace(b'"cache_read_input_tokens": 30000', b'"cache_read_input_tokens": 99999')
-    )
+    claude_log(home, "s", [reply("x", usage(10), agentId="x")], name="s/subagents/agent-x.jsonl")
+    cost, read, feed = status(path)["session_usd"], [], Transcript.feed
+    monkeypatch.setattr(Transcript, "feed", lambda self, lines: read.extend(lines) or feed(self, lines))
     append(path, [reply("new", usage(output=1000, read=2000), 300)])
-    assert status(path)["session_usd"] == approx(cost + 0.026)
+    assert (status(path)["session_usd"], len(read)) == (approx(cost + 0.026), 1)
 
 
 @pytest.mark.parametrize("calls", [1, 2, 9])
@@ -194,7 +194,7 @@ def test_a_first_sight_says_how_far_it_got_and_goes_on(home, line, status, monke
     window = {"current_usage": {"input_tokens": 2000}}
 
     shown = line(path, model={"id": "claude-opus-5"}, context_window=window)
-    assert shown == "2.0k context · next $0.0100 · not cached · session ≥$0.11 (37% read)"
+    assert shown == "2.0k context · next $0.0100 · not cached · session ≥$0.0600 (17% read)"
     assert status(path)["session_usd"] == approx(0.30)
 
 
@@ -281,12 +281,10 @@ def test_quota_readings_are_shown_kept_and_counted_nowhere_else(home, line, turn
     )
 
 
-def test_the_current_clients_sessions_cost_what_the_report_says(current_clients, turnmeter, status):
-    projects = next(current_clients.rglob("projects"))
-    costs = {
-        row["session"]: row["cost_usd"]
-        for row in turnmeter.json("report", "--by", "session", projects)["rows"]
-    }
-    assert costs and {
-        name: status(next(projects.glob(f"*/{name}.jsonl")))["session_usd"] for name in costs
-    } == approx(costs)
+@pytest.mark.parametrize("corpus", ["current_clients", "agent_logs"])
+def test_every_real_session_costs_what_the_report_says(request, corpus, turnmeter, status):
+    projects = next(request.getfixturevalue(corpus).rglob(".claude/projects"))
+    rows = turnmeter.json("report", "--by", "session", projects)["rows"]
+    transcripts = {path.stem: path for path in projects.glob("*/*.jsonl")}
+    costs = {row["session"]: row["cost_usd"] for row in rows if row["session"] in transcripts}
+    assert costs and {name: status(transcripts[name])["session_usd"] for name in costs} == approx(costs)

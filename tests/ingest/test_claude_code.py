@@ -230,3 +230,9 @@ def test_history_that_a_trim_writes_again_is_context_and_no_call(home):
     assert [event.trigger for event in thread.compactions] == ["trim"]
     kept = [block.kind for block in thread.blocks if block.enters == 1 and block.leaves is None]
     assert kept == ["user prompt", "tool call", "tool result"]
+
+
+def test_a_refusal_before_any_output_is_not_billed(turnmeter, home):
+    refused = reply("a", usage(1000), message={"stop_reason": "refusal", "content": []})
+    claude_log(home, "s", [refused, reply("b", usage(20, output=5))])
+    assert turnmeter.tokens() == (20, 0, 0, 5)

@@ -8,10 +8,9 @@ from typing import Annotated, Any, Final, NamedTuple, TypeVar
 from msgspec import Meta, Struct, ValidationError, convert, json
 from msgspec.structs import replace
 
-from turnmeter.clients.watch import load_watch
+from turnmeter.clients.session_memo import load_memo
 from turnmeter.engine.cache.outlook import CacheState, outlook
 from turnmeter.ingest.formats.quotas import Reading, Window
-from turnmeter.model.cost import dollars
 from turnmeter.model.thread import Count, Setup
 from turnmeter.rules.caching.table import HOUR, MINUTE
 from turnmeter.rules.models import plain_name
@@ -51,28 +50,29 @@ class _PromptCache(Struct):
 
 
 def status_of(sent: dict[str, Any], prices: Prices, now: float) -> dict[str, Any]:
-    watch = load_watch(os.path.expanduser(_field(sent, "transcript_path", str) or ""), prices)
-    changed = bool(watch.transcript) and watch.catch_up(prices, READING_SECONDS)
+    memo = load_memo(os.path.expanduser(_field(sent, "transcript_path", str) or ""), prices)
+    if memo.transcript:
+        memo.catch_up(prices, READING_SECONDS)
     limits = _field(sent, "rate_limits", dict[str, Any]) or {}
     windows = {name: window for name in limits if (window := _field(limits, name, Window))}
     # An idle session repeats its last reading, which says nothing of the present.
-    if windows and (quotas := json.encode(windows)) != watch.quotas:
-        watch.quotas, changed = quotas, True
+    if windows and (quotas := json.encode(windows)) != memo.quotas:
+        memo.quotas = quotas
         _keep(Reading(now, windows))
     model = _field(sent, "model", _Model)
     choice = _Choice(model.id if model else "", bool(_field(sent, "fast_mode", bool)))
-    position = _as_sent(watch.position, sent, choice)
-    if position and watch.position:
-        if watch.call_id != position.call_id:
-            watch.call_id, watch.choice, changed = position.call_id, choice, True
-        position = _switched(position, _Choice(*watch.choice), choice)
-    if changed:
-        watch.save()
-    cost, is_partial = watch.cost, watch.has_unpriced or bool(watch.unread_share)
+    position = _as_sent(memo.cache_state, sent, choice)
+    if position and memo.cache_state:
+        if memo.call_id != position.call_id:
+            memo.call_id = position.call_id
+            memo.choice = choice
+        position = _switched(position, _Choice(*memo.choice), choice)
+    memo.save(prices)
+    is_partial = memo.has_unpriced or memo.unread_share
     return outlook(position, prices, now) | {
-        "session_usd": None if cost is None or (is_partial and not cost) else dollars(cost),
-        "has_unpriced_tokens": watch.has_unpriced,
-        "unread_share": watch.unread_share,
+        "session_usd": None if is_partial and not memo.usd else memo.usd,
+        "has_unpriced_tokens": memo.has_unpriced,
+        "unread_share": memo.unread_share,
         "quotas": {name: x.used_percentage for name, x in windows.items() if (x.resets_at or now) >= now},
     }
 

@@ -5,15 +5,18 @@ from math import ceil
 from typing import Any, Final
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnmeter.model.cost import DOLLAR, Money, dollars
-from turnmeter.model.thread import Call, Setup, Thread
+from turnmeter.model.thread import Call, Flag, Setup, Thread
 from turnmeter.rules.caching.model import Cache
 from turnmeter.rules.caching.table import cache_rules
 from turnmeter.rules.prices.lookup import Prices
 
 REPAID_WITHIN_CALLS: Final = 10  # about one prompt's work
 LEAST_SAVING: Final = DOLLAR // 4  # less is not worth losing the history for
+
+_UNMEASURED: Final = Flag.CACHE_UNKNOWN | Flag.SUMMED
 
 
 class CacheState(Struct, frozen=True):
@@ -31,18 +34,22 @@ class CacheState(Struct, frozen=True):
 def position_of(thread: Thread, prices: Prices) -> CacheState | None:
     from turnmeter.engine.cache.chain import chain_of
 
-    links = [link for link in chain_of(thread, prices) if link.shows_cache]
-    if not links:
+    steps = [
+        index for index, call in enumerate(thread.calls) if call.is_step and not call.flags & _UNMEASURED
+    ]
+    if not steps:
         return None
-    last = links[-1]
-    was_compacted = any(event.before_call > last.index for event in thread.compactions)
+    # The latest write sets the lifetime, so nothing before it bears on the next call.
+    first = next((index for index in reversed(steps) if thread.calls[index].cache_write), steps[-1])
+    last = chain_of(replace(thread, calls=thread.calls[first : steps[-1] + 1]), prices)[-1]
+    was_compacted = any(event.before_call > steps[-1] for event in thread.compactions)
     return CacheState(
         last.call.setup,
         None if was_compacted else last.prompt + last.call.output,
         last.cached,
         last.lifetime,
         last.time + last.lifetime if last.call.time else None,
-        min(link.prompt for link in links),
+        min(thread.calls[index].prompt for index in steps),
         last.call.id,
     )
 

@@ -67,6 +67,8 @@ class Conversation:
                 self._read_kept_reply(message, self._compacted_at)
             return
         self._compacted_at = None
+        if is_new and type(message.content) is list and message.content and message.content[0].trigger:
+            self._replies.note_fallbacks(message)
         if usage:
             self._replies.read(line, message, usage)
         if is_new and type(message.content) is list:

@@ -15,6 +15,10 @@ class ImageSource(Fields):
     url: str = ""
 
 
+class Refusal(Fields):
+    category: str | None = None
+
+
 class Part(Fields):
     """One content block of a message."""
 
@@ -29,6 +33,7 @@ class Part(Fields):
     is_error: bool | None = None
     tool_name: str = ""
     source: ImageSource | str | None = None
+    trigger: Refusal | str | None = None  # of a fallback
 
 
 class MissReason(Fields):
@@ -45,6 +50,7 @@ class Message(Fields):
     id: str | None = None
     content: list[Part] | str | None = None
     stop_reason: str | None = None
+    stop_details: Refusal | None = None
     usage: Usage | None = None
     diagnostics: Diagnostics | None = None
 

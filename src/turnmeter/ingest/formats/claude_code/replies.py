@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from turnmeter.ingest.builder import ThreadBuilder
 from turnmeter.ingest.calls import claude_session_key
-from turnmeter.ingest.formats.claude_code.lines import Line, Message
+from turnmeter.ingest.formats.claude_code.lines import Line, Message, Refusal
 from turnmeter.model.thread import Call, Flag, Setup
-from turnmeter.providers.anthropic_usage import Usage, calls_of, with_modifiers
+from turnmeter.providers.anthropic_usage import Usage, calls_of, waive_refusal, with_modifiers
 from turnmeter.providers.blocks import call_key
 
 _PLATFORMS: Final = {"msg_bdrk_": "bedrock", "msg_vrtx_": "vertex"}
@@ -30,12 +30,19 @@ class Replies:
         self._by_id: dict[str, _Reply] = {}
         self._reused_ids: set[str] = set()  # some relays give every reply the same id
         self._line_keys: dict[int, int] = {}  # by position: the key of the line that a call was made from
+        self._fallbacks: dict[str | None, list[str | None]] = {}  # by reply: why each model declined
         self._asked_at: datetime | None = None
         self._questions = 0
 
     def note_request(self, time: datetime | None, is_user_line: bool = False) -> None:
         self._asked_at = time
         self._questions += is_user_line
+
+    def note_fallbacks(self, message: Message) -> None:
+        for part in message.content if type(message.content) is list else ():
+            if part.type == "fallback":
+                category = part.trigger.category if type(part.trigger) is Refusal else None
+                self._fallbacks.setdefault(message.id, []).append(category)
 
     def read(self, line: Line, message: Message, usage: Usage) -> None:
         time = line.timestamp.timestamp() if line.timestamp else None
@@ -122,7 +129,8 @@ class Replies:
         self, position: int, line: Line, message: Message, usage: Usage, time: float | None
     ) -> list[Call]:
         """The reply's call, after any other passes that its usage lists."""
-        calls = calls_of(usage, time, self.setup_of(line, message.model or "", message.id or "", usage))
+        setup = self.setup_of(line, message.model or "", message.id or "", usage)
+        calls = calls_of(usage, time, setup, self._fallbacks.get(message.id, ()))
         call = calls[-1]
         call.id = message.id or ""
         call.request_id = line.request_id or ""
@@ -134,6 +142,8 @@ class Replies:
             call.missed_tokens = miss.cache_missed_input_tokens
         line_id = line.uuid or f"{time or line.session_id}/{len(self._builder.calls)}"
         self._line_keys[position] = _identify(call, line, line_id, usage.prompt)
+        if message.stop_reason == "refusal" and not usage.output_tokens:
+            waive_refusal(call, message.stop_details.category if message.stop_details else None)
         for number, part in enumerate(calls[:-1]):
             part.keys = part.seeks = (call_key(f"{call.id or line_id}/{number}", part.prompt),)
         return calls
