@@ -151,6 +151,7 @@ def test_a_log_that_lost_its_start_holds_the_same_calls(turnmeter, home, name, l
     kept = path.read_text().splitlines(keepends=True)[lines_cut:]
     path.unlink()
     path.with_name(name).write_text("".join(kept))
+    assert [row["model"] for row in turnmeter.json("report", "--by", "model")["rows"]] == ["gpt-5.4"]
     assert turnmeter.tokens() == (3003, 0, 0, 30)
 
 

@@ -41,3 +41,18 @@ def test_a_plain_git_worktree_belongs_to_its_repository(turnmeter, home, tmp_pat
         claude_log(home, name, [reply(name, usage(10))], project=str(folder))
     rows = turnmeter.json("report", "--by", "project", "--project", "shop")["rows"]
     assert [(row["project"], row["calls"]) for row in rows] == [(str(shop), 3)]
+
+    subprocess.run([*git, "worktree", "remove", fix], check=True)
+    project_of.cache_clear()
+    claude_log(home, "b", [reply(name, usage(10)) for name in "bd"], project=str(fix))
+    rows = turnmeter.json("report", "--by", "project")["rows"]
+    assert [(row["project"], row["calls"]) for row in rows] == [(str(shop), 4)]
+
+
+def test_a_worktree_whose_log_is_gone_joins_its_repository_once_that_is_seen(turnmeter, home):
+    path = claude_log(home, "a", [reply("a", usage(10))], project="/h/.codex/worktrees/1f0c/shop")
+    turnmeter("report")
+    path.unlink()
+    claude_log(home, "b", [reply("b", usage(10))], project="/srv/shop")
+    rows = turnmeter.json("report", "--by", "project")["rows"]
+    assert [(row["project"], row["calls"]) for row in rows] == [("/srv/shop", 2)]

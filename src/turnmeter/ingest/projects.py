@@ -12,6 +12,8 @@ from functools import cache
 from pathlib import Path
 from typing import Final
 
+_LONGEST_PATH: Final = 4096
+
 # These paths start with the main checkout: shop/.claude/worktrees/fix, shop.worktrees/fix.
 _BESIDE_CHECKOUT: Final = re.compile(r"(?:/\.(?:claude|gemini)/|/\.|(?<=[^/])\.)worktrees/[^/]+")
 # These hold only its name: ~/.codex/worktrees/1f0c/shop, ~/.cursor/worktrees/shop/fix.
@@ -45,15 +47,24 @@ def merged_projects(folders: Collection[str]) -> dict[str, str]:
     return {folder: project for folder, project in projects.items() if project != folder}
 
 
+def is_local_folder(path: str) -> bool:
+    return _is_local(path) and os.path.isdir(path)
+
+
+def _is_local(path: str) -> bool:
+    """A path in a log must not lead us to another host, nor take long to look up."""
+    return os.path.isabs(path) and not path.startswith(("//", "\\\\")) and len(path) <= _LONGEST_PATH
+
+
 def _by_git_files(folder: str) -> str:
-    path = Path(folder)
-    if not path.is_absolute() or folder.startswith(("//", "\\\\")):  # a log must not lead to another host
-        return ""
-    with suppress(OSError, ValueError):
-        for top in (path, *path.parents):
-            if (top / ".git").exists():
-                checkout = _main_checkout(top)
-                return str(checkout / path.relative_to(top)) if checkout else ""
+    top = folder
+    while _is_local(top) and top != os.path.dirname(top):
+        if os.path.exists(os.path.join(top, ".git")):
+            with suppress(OSError, ValueError):
+                checkout = _main_checkout(Path(top))
+                return str(checkout / Path(folder).relative_to(top)) if checkout else ""
+            break
+        top = os.path.dirname(top)
     return ""
 
 
@@ -72,6 +83,8 @@ def _main_checkout(top: Path) -> Path | None:
 
 
 def _by_path(folder: str) -> str:
+    if "worktrees" not in folder or len(folder) > _LONGEST_PATH:
+        return folder
     separator = "\\" if "\\" in folder and "/" not in folder else "/"
     path = _BESIDE_CHECKOUT.sub("", folder.replace(separator, "/"))
     for layout in _IN_AGENTS_FOLDER:

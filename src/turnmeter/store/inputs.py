@@ -45,6 +45,7 @@ class Inputs(Struct, frozen=True):
     extra_folders: tuple[str, ...] = ()
     spark: str | None = None  # a master's address
     listener: Listener = Listener()
+    follows: bool = False  # the paths are opened again and again, as they grow
 
     def __post_init__(self) -> None:
         if self.demo and self.paths:
@@ -70,7 +71,7 @@ class Inputs(Struct, frozen=True):
         with ExitStack() as stack:
             store: BatchedStore
             if self.paths:
-                store = ledger = stack.enter_context(open_ledger(scratch=True))
+                store = ledger = stack.enter_context(open_ledger(scratch=True, follows=self.follows))
                 _, places = _read_anywhere(ledger, self.paths, self.listener)
                 if places:
                     from turnmeter.store.team.places import team_store

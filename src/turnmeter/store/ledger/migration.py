@@ -18,6 +18,7 @@ from turnmeter.store.ledger.recordings import (
 )
 from turnmeter.store.ledger.rows import read_row, read_rows
 from turnmeter.store.ledger.schema import FORMAT_VERSION, create_tables, version_of
+from turnmeter.store.ledger.worktrees import merge_worktrees
 from turnmeter.store.ledger.writer import Writer
 from turnmeter.store.scrubbing import censored_reason, scrub
 
@@ -48,6 +49,7 @@ def convert(database: Database) -> None:
         scrub(thread)
         writer.write(number, file, retired, pack(thread))
     writer.finish()  # format 1 could bill the poorer of two readings
+    merge_worktrees(database)
 
 
 def scrubbed_file(row: FileRow) -> FileRow:

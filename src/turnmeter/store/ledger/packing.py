@@ -10,7 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 from turnmeter.engine.duplicates import keys_of
 from turnmeter.engine.tallies import Tally, tallies_of
-from turnmeter.model.thread import Block, Call, Thread
+from turnmeter.model.thread import Block, Call, Thread, share_setups
 
 encode: Final = msgpack.Encoder().encode
 decode_head: Final = msgpack.Decoder(Thread).decode
@@ -44,12 +44,7 @@ def pack(thread: Thread) -> Packed:
 
 def unpack(head: bytes, calls: bytes, blocks: bytes | None = None) -> Thread:
     thread = decode_head(head)
-    thread.calls = decode_calls(calls)
-    shared = None  # one object for a run of equal setups, whose hash is then worked out once
-    for call in thread.calls:
-        if shared and call.setup == shared:
-            call.setup = shared
-        shared = call.setup
+    thread.calls = share_setups(decode_calls(calls))
     if blocks:
         thread.blocks = decode_blocks(blocks)
     return thread

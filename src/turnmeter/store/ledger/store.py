@@ -18,12 +18,14 @@ def ledger_path() -> Path:
 
 
 @contextmanager
-def open_ledger(scratch: bool = False) -> Iterator["Ledger"]:
+def open_ledger(scratch: bool = False, follows: bool = False) -> Iterator["Ledger"]:
     """The user's ledger, or a scratch one. A damaged ledger is reported and never replaced."""
     path = None if scratch else ledger_path()
     try:
         with closing(_connect(path)) as database:
-            yield Ledger(database, keeps_results=not scratch)
+            ledger = Ledger(database, keeps_results=not scratch)
+            ledger.keeps_checkpoints = follows or not scratch
+            yield ledger
     except (sqlite3.DatabaseError, DecodeError) as error:
         if not path or is_circumstance(error):
             raise _unusable(path, error) from error
@@ -53,6 +55,7 @@ def _unusable(path: Path | None, reason: object) -> TurnmeterError:
 
 class Ledger(LedgerReader):
     database: Database
+    keeps_checkpoints = False  # whether the logs that it reads are likely to be read again
 
     def transaction(self) -> AbstractContextManager[None]:
         self.end_snapshot()

@@ -18,6 +18,7 @@ from turnmeter.store.ledger.packing import Packed, encode, pack
 from turnmeter.store.ledger.pool import batched, cores, in_parallel
 from turnmeter.store.ledger.replacing import NewReading
 from turnmeter.store.ledger.store import Ledger
+from turnmeter.store.ledger.worktrees import has_unplaced_worktrees, merge_worktrees, with_known_projects
 from turnmeter.store.ledger.writer import Writer
 
 if TYPE_CHECKING:
@@ -57,11 +58,15 @@ def sync(
         done = 0
         storer = _Storer(Writer(ledger.database), replace_sheets)
         results = []
-        for result in _read_all(changed, forgotten_in(ledger.database)):
+        for result in _read_all(
+            changed, partial(_read, forgotten_in(ledger.database), ledger.keeps_checkpoints)
+        ):
             results.append(storer.store(result)._replace(threads=[]))
             done += result.found.size
             progress(done, total)
         storer.writer.finish()
+        if has_unplaced_worktrees(ledger.database):
+            merge_worktrees(ledger.database)
     return results
 
 
@@ -84,7 +89,7 @@ def _changed(ledger: Ledger, files: Iterable[Found], all_sheets: bool) -> list[F
     return changed
 
 
-def _read_all(files: list[Found], forgotten: CallSet) -> Iterator[FileResult]:
+def _read_all(files: list[Found], read: Callable[[Found], FileResult]) -> Iterator[FileResult]:
     def weigh(found: Found) -> int:
         return found.size + _FILE_OVERHEAD_BYTES
 
@@ -92,21 +97,21 @@ def _read_all(files: list[Found], forgotten: CallSet) -> Iterator[FileResult]:
     load = sum(map(weigh, files))
     batches = batched(sorted(files, key=weigh, reverse=True), weigh, min(_BATCH_BYTES, load // (4 * cores())))
     worthwhile = load > _BYTES_WORTH_A_POOL and len(files) > 1
-    for number, results in enumerate(in_parallel(partial(_read_batch, forgotten), batches, worthwhile)):
+    for number, results in enumerate(in_parallel(partial(_read_batch, read), batches, worthwhile)):
         if worthwhile and not number:
             Catalog().warm_up()  # while the workers are busy
         yield from results
 
 
-def _read_batch(forgotten: CallSet, files: list[Found]) -> list[FileResult]:
-    return [_read(found, forgotten) for found in files]
+def _read_batch(read: Callable[[Found], FileResult], files: list[Found]) -> list[FileResult]:
+    return [read(found) for found in files]
 
 
-def _read(found: Found, forgotten: CallSet) -> FileResult:
+def _read(forgotten: CallSet, with_checkpoints: bool, found: Found) -> FileResult:
     from turnmeter.ingest.reading import read_file
     from turnmeter.store.scrubbing import censor, censored_reason
 
-    source, threads, problems, skipped, failed = read_file(found)
+    source, threads, problems, skipped, failed = read_file(found, with_checkpoints)
     if source and source.module == "recordings":
         _scrub_old_recording(found.path, threads)
     for thread in threads:
@@ -162,7 +167,8 @@ class _Storer:
             return result._replace(kept_rows=kept)
         by_new_reader = bool(known and source and known.version != source.version)
         only_grew = bool(known and source and _only_grew(found, source, known))
-        NewReading(self.writer, file, result.threads, by_new_reader).store(only_grew)
+        threads = with_known_projects(self.writer.database, file, result.threads) if known else result.threads
+        NewReading(self.writer, file, threads, by_new_reader).store(only_grew)
         return result
 
     @cached_property
