@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from wire_helpers import MARK, RESPONSES, answer, assistant, claude, result, use, user
 
 from turnmeter.ingest.threader import threads_of
-from turnmeter.ingest.threader.history import History
+from turnmeter.ingest.threader.history import BlockSequence
 from turnmeter.model.thread import Block, Flag, Kind, Trait
 from turnmeter.providers.exchange import exchange_of
 
@@ -74,7 +74,7 @@ def test_questions_after_the_same_examples_are_separate():
 
 @given(st.lists(st.lists(st.integers(0, 6), max_size=9), min_size=1, max_size=6))
 def test_one_order_fits_every_prompt(prompts):
-    history = History()
+    history = BlockSequence()
     for call, prompt in enumerate(prompts):
         history.become([Block(Kind.PROMPT, 0, fingerprint=one) for one in prompt], call)
     assert [prompt_of(history.blocks(), call) for call in range(len(prompts))] == prompts

@@ -65,6 +65,8 @@ def streamed(whole):
         (after_fallback(attempt(FABLE, 3000, 0), attempt(OPUS, 800, 20)), 0.0045 + 0.0075),
         (refusal("general_harms"), 0),
         (refusal(None), 0),
+        (refusal("cyber", output=2), 0),  # what an empty answer reports
+        (after_fallback(attempt(FABLE, 3000, 2), category="cyber"), 0.0075),
         (refusal("frontier_llm"), 0.01),
         (refusal("cyber", output=40), 0.011),
     ],

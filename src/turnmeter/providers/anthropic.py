@@ -63,7 +63,8 @@ def _fallback_categories(answer: Json) -> list[str | None]:
 
 def waive(answer: Json, call: Call) -> None:
     """Takes the tokens off the call if the answer is a refusal that is not billed."""
-    if answer.get("stop_reason") == "refusal" and not (answer.get("usage") or {}).get("output_tokens"):
+    is_refusal = answer.get("stop_reason") == "refusal"
+    if is_refusal and convert(answer.get("usage") or {}, Usage, strict=False).is_empty:
         waive_refusal(call, (answer.get("stop_details") or {}).get("category"))
 
 

@@ -12,6 +12,8 @@ from msgspec.structs import replace
 from turnmeter.model.thread import Call, Count, Flag, Meter, Setup
 from turnmeter.rules.models import bedrock_region
 
+_EMPTY_ANSWER: Final = 3  # an answer with no content still reports up to this many output tokens
+
 
 class CacheCreation(Struct, gc=False):
     ephemeral_5m_input_tokens: Count | None = None
@@ -48,6 +50,11 @@ class Usage(Struct, gc=False):
         if self.cache_creation_input_tokens is None and (split := self.cache_creation):
             return (split.ephemeral_5m_input_tokens or 0) + (split.ephemeral_1h_input_tokens or 0)
         return self.cache_creation_input_tokens or 0
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether the model produced no output."""
+        return (self.output_tokens or 0) <= _EMPTY_ANSWER
 
     @property
     def prompt(self) -> int:
@@ -96,8 +103,8 @@ def calls_of(
 def waive_refusal(call: Call, category: str | None) -> None:
     """Takes the tokens off a refused call if they are not billed. A refusal reports them either way."""
     is_billed_category = category in _BILLED_CATEGORIES and (call.time or inf) >= _CATEGORIES_BILLED_SINCE
-    if not call.output and not is_billed_category:
-        call.input = call.cache_write = call.long_write = call.cache_read = 0
+    if call.output <= _EMPTY_ANSWER and not is_billed_category:
+        call.input = call.cache_write = call.long_write = call.cache_read = call.output = 0
         call.flags &= ~Flag.LIFETIME_UNKNOWN
         call.error = call.error or "refusal"
 
@@ -123,7 +130,7 @@ def _calls_of_passes(passes: list[Usage], time: float | None, setup: Setup, whol
         call.flags |= Flag.PART
         call.purpose = _PURPOSES.get(entry.type or "message", entry.type or "")
         # The answering model's earlier tool passes are `message` entries too.
-        may_have_declined = answering and (entry.model != answering.model or not entry.output_tokens)
+        may_have_declined = answering and (entry.model != answering.model or entry.is_empty)
         if may_have_declined and entry.type == "message":
             call.purpose = call.error = "declined"
         calls.append(call)

@@ -39,7 +39,8 @@ class Exchange(Record):
     source: str = ""  # exchanges are threaded only with those of the same source
     identity: str = ""  # unique to this exchange wherever it is recorded, if the recorder knows one
     problem: str = ""  # what could not be read
-    unbilled_prompt: int = 0  # the tokens that a refusal reported and that were not billed
+    # The prompt and output that a refusal reported, if they were not billed. Its keys are made of them.
+    unbilled: tuple[int, int] | None = None
 
 
 class Dialect(Protocol):
@@ -130,9 +131,9 @@ def _read_usage(
             exchange.calls = calls
             calls[-1].recorded_cost = openai_usage.stated_cost(answer.get("usage") or {})
             if dialect is anthropic:
-                reported = calls[-1].prompt
+                reported = calls[-1].prompt, calls[-1].output
                 anthropic.waive(answer, calls[-1])
-                exchange.unbilled_prompt = reported - calls[-1].prompt
+                exchange.unbilled = None if calls[-1].prompt else reported
     except MALFORMED as fault:
         exchange.problem = f"its usage cannot be read{_where(fault)}"
     exchange.calls = exchange.calls or [Call(None, setup, flags=Flag.NO_USAGE)]
@@ -176,7 +177,7 @@ def _read_request(exchange: Exchange, dialect: Dialect, body: Body, answer: Json
     if exchange.prompt or sent.previous:
         call = exchange.calls[-1]
         call.request = Request(markers, sent.parameters)
-        # Where usage does not split the writes, a request that names one lifetime settles it.
+        # Where usage does not split the writes, a request that names only one lifetime decides it.
         lifetimes = {marker.lifetime for marker in markers} or {sent.parameters.get("ttl", 0)}
         if call.flags & Flag.LIFETIME_UNKNOWN and len(lifetimes) == 1:
             call.long_write = call.cache_write if lifetimes.pop() >= HOUR else 0

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest as fingerprint
 
 from turnmeter.ingest.threader.duplicates import distinct, mark_repeats
-from turnmeter.ingest.threader.history import History
-from turnmeter.ingest.threader.lineage import SPOKEN, Lineage, Link, answer_key
+from turnmeter.ingest.threader.history import BlockSequence
+from turnmeter.ingest.threader.lineage import SPOKEN, Lineage, Node, answer_key
 from turnmeter.model.thread import Block, Compaction, Depth, Flag, Kind, Marker, Thread, Trait
 from turnmeter.providers.exchange import Exchange
 from turnmeter.providers.tool_calls import name_result
@@ -25,21 +25,21 @@ def threads_of(exchanges: Iterable[Exchange], agent: str = "api") -> Iterator[Th
             group.sort(key=lambda exchange: exchange.calls[-1].start or exchange.calls[-1].time or 0)
         mark_repeats(group)
         _resolve_references(group)
-        # All links come first, since a branch is an edit if the other one ends, and a fork if it goes on.
-        links = list(map(Lineage().add, group))
+        # All nodes come first, since a branch is an edit if the other one ends, and a fork if it goes on.
+        nodes = list(map(Lineage().add, group))
         builders: list[_Builder] = []
-        builder_of: dict[Link | None, _Builder] = {}
-        for link in links:
-            builder = builder_of.get(link.parent)
-            if not builder or not builder.takes(link):
-                first = link.exchange.calls[-1]
+        builder_of: dict[Node | None, _Builder] = {}
+        for node in nodes:
+            builder = builder_of.get(node.parent)
+            if not builder or not builder.takes(node):
+                first = node.exchange.calls[-1]
                 name = f"{first.keys[-1]:016x}"
                 thread = Thread(name, agent, name, Depth.BODIES, first.start or first.time)
-                if builder and not link.opens:
+                if builder and not node.opens:
                     thread.session, thread.parent = builder.thread.session, builder.thread.id
                 builders.append(builder := _Builder(thread))
-            builder.add(link)
-            builder_of[link] = builder
+            builder.add(node)
+            builder_of[node] = builder
         yield from (builder.finish() for builder in builders)
 
 
@@ -58,32 +58,32 @@ def _resolve_references(exchanges: list[Exchange]) -> None:
 class _Builder:
     def __init__(self, thread: Thread) -> None:
         self.thread = thread
-        self._preamble, self._messages = History(), History()
-        self._latest: Link | None = None
-        self._tip: Link | None = None  # the latest exchange that the model read
+        self._preamble, self._messages = BlockSequence(), BlockSequence()
+        self._latest: Node | None = None
+        self._tip: Node | None = None  # the latest exchange that the model read
         self._answer: list[Block] = []  # the tip's
         self._unanswered: dict[str, deque[Block]] = defaultdict(deque)
         self._tool_calls: dict[str, Block] = {}
 
-    def takes(self, link: Link) -> bool:
-        """Whether the link goes on in this thread, which holds its parent, or needs one of its own."""
+    def takes(self, node: Node) -> bool:
+        """Whether the node goes on in this thread, which holds its parent, or needs one of its own."""
         tip = self._tip or self._latest
-        if tip is None or not _was_read(link.exchange):
+        if tip is None or not _was_read(node.exchange):
             return True
-        if link.exchange.previous:
-            return link.parent in (tip, self._latest)
-        if link.parent is tip and not link.repeats:
+        if node.exchange.previous:
+            return node.parent in (tip, self._latest)
+        if node.parent is tip and not node.repeats:
             return True
-        if link.opens and link.keys != tip.keys:
+        if node.opens and node.keys != tip.keys:
             return False  # another try at the same task
-        return tip.last_heir < link.number or (link.repeats and link.last_heir < 0)
+        return tip.last_heir < node.number or (node.repeats and node.last_heir < 0)
 
-    def add(self, link: Link) -> None:
-        exchange, calls = link.exchange, self.thread.calls
+    def add(self, node: Node) -> None:
+        exchange, calls = node.exchange, self.thread.calls
         calls += exchange.calls
-        self._latest = link
+        self._latest = node
         if _was_read(exchange):
-            self._read(link, len(calls) - 1)
+            self._read(node, len(calls) - 1)
         else:
             calls[-1].request = None
 
@@ -91,8 +91,8 @@ class _Builder:
         self.thread.blocks = self._preamble.blocks() + self._messages.blocks()
         return self.thread
 
-    def _read(self, link: Link, index: int) -> None:
-        exchange, call = link.exchange, link.exchange.calls[-1]
+    def _read(self, node: Node, index: int) -> None:
+        exchange, call = node.exchange, node.exchange.calls[-1]
         messages, answer = exchange.prompt[exchange.preamble :], exchange.output
         # Anthropic's threads keep their tools and system prompt; other servers hold only messages.
         if exchange.preamble or not (exchange.previous and call.setup.provider == "anthropic"):
@@ -104,7 +104,7 @@ class _Builder:
             self._move_markers(exchange, None)
         elif exchange.previous:
             unseen = Block(Kind.HISTORY, 0, fingerprint=fingerprint(exchange.previous.encode()))
-            held = self._answer if self._tip and link.parent is self._tip else [unseen]
+            held = self._answer if self._tip and node.parent is self._tip else [unseen]
             if summaries := [at for at, block in enumerate(held) if block.kind is Kind.SUMMARY]:
                 entered = self._messages.become(held[summaries[-1] :] + messages, index)
             else:
@@ -118,9 +118,9 @@ class _Builder:
             self.thread.compactions.append(Compaction(index, "server", before.prompt or None))
         self._describe(entered)
         said = {block.kind for block in takewhile(lambda block: block.kind not in SPOKEN, reversed(messages))}
-        if Kind.PROMPT in said and Kind.TOOL_RESULT not in said and not (self._tip and link.repeats):
+        if Kind.PROMPT in said and Kind.TOOL_RESULT not in said and not (self._tip and node.repeats):
             call.flags |= Flag.NEW_PROMPT
-        self._tip, self._answer = link, answer
+        self._tip, self._answer = node, answer
 
     def _move_markers(self, exchange: Exchange, held: int | None) -> None:
         """Markers among the messages move past those that the server holds, or go with those it dropped."""

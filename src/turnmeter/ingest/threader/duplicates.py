@@ -30,10 +30,10 @@ def distinct(exchanges: Iterable[Exchange]) -> list[Exchange]:
         ]
         exchange = replace(given, calls=[replace(call) for call in given.calls], prompt=prompt)
         call = exchange.calls[-1]
-        if exchange.fetches and _settles(exchange, latest.get((exchange.source, call.id))):
+        if exchange.fetches and _completes(exchange, latest.get((exchange.source, call.id))):
             continue
-        counts = f"{call.prompt + exchange.unbilled_prompt} {call.output}"
-        identity = f"{exchange.identity} {exchange.digest} {call.id} {call.time} {counts}"
+        tokens, output = exchange.unbilled or (call.prompt, call.output)
+        identity = f"{exchange.identity} {exchange.digest} {call.id} {call.time} {tokens} {output}"
         if not exchange.identity and not _REAL_ID.match(call.id):
             alike[identity] += 1
             identity += f" {alike[identity]}"
@@ -48,7 +48,7 @@ def distinct(exchanges: Iterable[Exchange]) -> list[Exchange]:
 def _add_keys(exchange: Exchange, identity: str, id_is_unique: bool) -> None:
     request = exchange.calls[-1]
     ids = (request.id if id_is_unique else "", request.request_id)
-    reported = request.prompt + exchange.unbilled_prompt
+    reported = exchange.unbilled[0] if exchange.unbilled else request.prompt
     names = [name for name in ids if reported and _REAL_ID.match(name)]
     for place, call in enumerate(exchange.calls):
         own = call_key(identity, place)
@@ -61,7 +61,7 @@ def _add_keys(exchange: Exchange, identity: str, id_is_unique: bool) -> None:
         call.keys += (own,) if exchange.source else (own, *given)
 
 
-def _settles(fetch: Exchange, ordered: Exchange | None) -> bool:
+def _completes(fetch: Exchange, ordered: Exchange | None) -> bool:
     """Gives a background request the answer that was fetched later. False if the fetch is a call itself."""
     if not fetch.calls[-1].prompt:
         return True

@@ -18,7 +18,9 @@ class _Place(Struct):
     before: "_Place | None"
 
 
-class History:
+class BlockSequence:
+    """Every block that a prompt has held, in one order, with the calls at which each entered and left."""
+
     def __init__(self) -> None:
         self._last: _Place | None = None
         self._places: list[_Place] = []  # of the blocks in the latest prompt

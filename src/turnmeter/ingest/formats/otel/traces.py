@@ -114,7 +114,7 @@ class Traces:
 
 
 def _borrow(span: Span, other: Span) -> None:
-    """Takes what only another sighting of the same call records."""
+    """Takes what only another span of the same call records."""
     same = (span.facts.input, span.facts.output) == (other.facts.input, other.facts.output)
     if same and other.role is Role.MODEL and other is not span:
         span.facts = span.facts.completed_by(other.facts)
