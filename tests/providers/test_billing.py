@@ -207,3 +207,32 @@ COMPACTED = [attempt(None, 50_000, 0, "compaction"), attempt(None, 1000, 10)]
 )
 def test_what_gateways_pass_on_and_add(url, model, response, expected):
     assert cost(url, model, response) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("url", "response", "expected"),
+    [
+        (
+            "https://generativelanguage.googleapis.com/v1beta/models/gemini-embedding-001:batchEmbedContents",
+            {"embeddings": [], "usageMetadata": {"promptTokenCount": 10**6}},
+            0.15,
+        ),
+        (
+            "https://aiplatform.googleapis.com/v1/publishers/google/models/gemini-embedding-001:predict",
+            {"predictions": [{"embeddings": {"statistics": {"token_count": 500_000}}}] * 2},
+            0.15,
+        ),
+        (
+            "https://bedrock-runtime.us-east-1.amazonaws.com/model/amazon.titan-embed-text-v2:0/invoke",
+            {"embedding": [], "inputTextTokenCount": 10**6},
+            0.02,
+        ),
+    ],
+)
+def test_embeddings_on_other_platforms(url, response, expected):
+    assert (calls(url, None, response)[0].purpose, cost(url, None, response)) == ("embedding", expected)
+
+
+def test_a_rejected_request_has_no_output_that_could_be_missing():
+    [call] = exchange_of(MESSAGES, 429, None, {"message": "Too many requests"}).calls
+    assert (call.flags, call.error) == (0, "429")

@@ -170,17 +170,9 @@ def _part(part: Json, kind: Kind, call_id: str, failed: object) -> Iterator[Piec
             yield replace(prompt.text(kind, part["text"]), for_api=True)
         case "text":
             yield prompt.text(kind, part["text"], call_id, failed)
-        case "tool_use" | "server_tool_use":
-            yield prompt.tool_call(part["name"], part.get("input"), part["id"])
-        case "mcp_tool_use":
-            yield prompt.tool_call(f"mcp__{part['server_name']}__{part['name']}", part["input"], part["id"])
-        case "tool_result" | "mcp_tool_result":
-            content = part.get("content") or [{"text": ""}]
-            yield from _parts(content, Kind.TOOL_RESULT, part["tool_use_id"], part.get("is_error"))
         case "thinking" | "redacted_thinking":
-            yield prompt.sealed(
-                Kind.THINKING, part.get("thinking") or part.get("signature") or part.get("data")
-            )
+            thought = part.get("thinking") or part.get("signature") or part.get("data")
+            yield prompt.sealed(Kind.THINKING, thought)
         case "image" if source:
             yield prompt.image(source.get("data") or source, call_id=call_id)
         case "document" if source and source["type"] in ("text", "content"):
@@ -190,6 +182,20 @@ def _part(part: Json, kind: Kind, call_id: str, failed: object) -> Iterator[Piec
         case "compaction":
             if part.get("content"):  # an empty one failed, and hides nothing
                 yield prompt.sealed(Kind.SUMMARY, part["content"])
+        case _:
+            yield from _tool_part(part, kind, call_id)
+
+
+def _tool_part(part: Json, kind: Kind, call_id: str) -> Iterator[Piece]:
+    """A tool's call, result or definition. A part of any other type counts as text."""
+    match part["type"]:
+        case "tool_use" | "server_tool_use":
+            yield prompt.tool_call(part["name"], part.get("input"), part["id"])
+        case "mcp_tool_use":
+            yield prompt.tool_call(f"mcp__{part['server_name']}__{part['name']}", part["input"], part["id"])
+        case "tool_result" | "mcp_tool_result":
+            content = part.get("content") or [{"text": ""}]
+            yield from _parts(content, Kind.TOOL_RESULT, part["tool_use_id"], part.get("is_error"))
         case "tool_reference":
             yield replace(prompt.text(kind, part["tool_name"], call_id), reveals=(part["tool_name"],))
         case "tool_addition" if part["tool"].get("type") == "tool_reference":

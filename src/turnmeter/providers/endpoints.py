@@ -36,10 +36,9 @@ _APIS: Final = {
     Api.CONVERSE: r"/converse(-stream)?$",
     Api.CHAT: r"/completions$|/embeddings$",
     Api.RESPONSES: r"/responses(/[^/]+)?$",
-    Api.GEMINI: r"[gG]enerateContent$|/cachedContents$",
+    Api.GEMINI: r"[gG]enerateContent$|/cachedContents$|[eE]mbedContents?$|embedding[^/]*:predict$",
     Api.INTERACTIONS: r"/interactions(/[^/]+)?$",
 }
-_PURPOSES: Final = {"compact": "compaction", "embeddings": "embedding"}
 _MODEL_IN_PATH: Final = re.compile(
     r"/model/(.+)/(?:invoke|converse)[\w-]*$|/models/([^/]+):\w+$|/deployments/([^/]+)/"
 )
@@ -112,7 +111,8 @@ def endpoint_of(url: str) -> Endpoint:
         region = host.partition(".")[0]
     parent, _, last = path.rpartition("/")
     fetches = parent.endswith(("/responses", "/interactions")) and last != "compact"
-    return Endpoint(api, platform, model, region, _PURPOSES.get(last, ""), fetches)
+    purpose = "compaction" if last == "compact" else "embedding" if "embed" in (last + model).lower() else ""
+    return Endpoint(api, platform, model, region, purpose, fetches)
 
 
 def platform_named(name: str) -> str:

@@ -146,7 +146,7 @@ def _mark_failure(call: Call, failure: str, answer: Json, events: list[Json]) ->
     """`failure` is the status or the client's error, if there was one."""
     failures = (failure, *map(_error_of, (answer, *events[-2:])), call.error)
     call.error = next(filter(None, failures), "")
-    if answer.get("cut") and not call.flags & Flag.NO_USAGE:
+    if answer.get("cut") and (call.prompt or call.output):
         call.flags |= Flag.OUTPUT_AT_LEAST
     if answer.get("cut") and not call.error and not answer.get("background"):
         call.error = "cut stream"

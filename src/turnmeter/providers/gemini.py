@@ -54,6 +54,8 @@ def summary(events: list[Json]) -> Json:
     usage = _camel(
         merged_usage(event.get("usageMetadata") or event.get("usage_metadata") for event in events)
     )
+    if embedded := answer.get("predictions"):  # Vertex counts each text that it embeds
+        usage = {"promptTokenCount": sum(one["embeddings"]["statistics"]["token_count"] for one in embedded)}
     candidates = [_camel(candidate) for event in events for candidate in event.get("candidates") or ()]
     return {
         "id": answer.get("responseId"),

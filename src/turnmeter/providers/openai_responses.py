@@ -85,8 +85,6 @@ def _item(item: Any) -> Iterator[Piece]:
 
 def _pieces(item: Json) -> Iterator[Piece]:
     kind = item.get("type") or ("message" if "role" in item else "item_reference")
-    call_id = item.get("call_id") or item.get("id")
-    rest = {name: value for name, value in item.items() if name not in _BOOKKEEPING and value is not None}
     if kind == "message":
         yield from openai_chat.message_pieces(item)
     elif kind == "reasoning":
@@ -98,7 +96,15 @@ def _pieces(item: Json) -> Iterator[Piece]:
         yield prompt.sealed(Kind.SUMMARY, item.get("encrypted_content"), identity=item.get("id") or "")
     elif kind == "item_reference":
         yield prompt.unsized(Kind.HISTORY, item["id"])
-    elif kind in ("tool_search_output", "additional_tools", "mcp_list_tools"):
+    else:
+        yield from _tool_pieces(item, kind)
+
+
+def _tool_pieces(item: Json, kind: str) -> Iterator[Piece]:
+    """A tool's call, result or definition. An item of any other kind counts as a reminder."""
+    call_id = item.get("call_id") or item.get("id")
+    rest = {name: value for name, value in item.items() if name not in _BOOKKEEPING and value is not None}
+    if kind in ("tool_search_output", "additional_tools", "mcp_list_tools"):
         yield from (prompt.definition(tool.get("name"), tool) for tool in item.get("tools") or ())
     elif kind in ("function_call", "custom_tool_call", "mcp_call"):
         name = f"mcp__{item['server_label']}__{item['name']}" if kind == "mcp_call" else item["name"]
