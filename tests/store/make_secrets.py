@@ -46,7 +46,7 @@ def write_log(home):
 
 
 def record():
-    """20 calls in two attempts, each call of 100 tokens in and 10 out."""
+    """20 calls in two attempts, each attempt of 100 to 1,000 tokens in a call, and 10 out."""
     import httpx2
 
     import turnmeter
@@ -56,7 +56,7 @@ def record():
         tool, arguments = TOOL_CALLS[step]
         message = {"type": "message", "id": f"msg_{os.urandom(8).hex()}", "model": "claude-opus-5"}
         message["content"] = [{"type": "tool_use", "id": f"t{step}", "name": tool, "input": arguments}]
-        message["usage"] = {"input_tokens": 100, "output_tokens": 10}
+        message["usage"] = {"input_tokens": 100 * step + 100, "output_tokens": 10}
         return httpx2.Response(200, json=message | {"role": "assistant", "stop_reason": "tool_use"})
 
     client = turnmeter.meter(httpx2.Client(transport=httpx2.MockTransport(answer)))

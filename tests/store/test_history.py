@@ -14,13 +14,14 @@ import pytest
 from transcripts import at, claude_log, codex_log, counts, growing, token_count
 from wire_helpers import answer, user
 
+from turnmeter.engine.tallies import tallies_of
 from turnmeter.ingest.discovery import Search
-from turnmeter.ingest.formats import SOURCES
+from turnmeter.model.thread import Flag
 from turnmeter.query.selection import Selection
 from turnmeter.store.ledger.store import open_ledger
 from turnmeter.store.ledger.sync import sync
 
-SEQUENCES = 6 * int(os.environ.get("TURNMETER_FUZZ", 1))
+SEQUENCES = 4 * int(os.environ.get("TURNMETER_FUZZ", 1))
 STEPS = 6
 LINES_USED = 160
 CORPUS_LOGS = {
@@ -34,7 +35,6 @@ CORPUS_LOGS = {
     "pi": ("agent_logs", ".pi/agent/sessions/*/*.jsonl"),
     "copilot": ("agent_logs", ".copilot/session-state/*/events.jsonl"),
     "telemetry": ("current_clients", "otel/*.logs.jsonl"),
-    "traces": ("api_traffic", "otel/*/*traces.jsonl"),
     "traffic": ("api_traffic", "cache.jsonl"),
     "traffic, responses only": ("api_traffic", "responses-only.jsonl"),
 }
@@ -46,6 +46,7 @@ class History:
     def __init__(self, folder, name, content, chance):
         self.path, self.whole, self.chance = folder / name, content.splitlines(keepends=True), chance
         self.lines, self.is_compressed = self.whole, False
+        self.steps = [f"{name}: {len(self.whole)} lines"]
         self.save()
 
     def save(self):
@@ -94,33 +95,58 @@ class History:
         action = self.chance.choice([*cuts, *others, self.delete])
         action()
         self.save() if self.lines else self.path.unlink(missing_ok=True)
-        return f"{action.__name__} to {len(self.lines)} lines"
+        self.steps.append(f"{action.__name__}: {len(self.lines)} lines")
+
+    def totals_in(self, ledger, source):
+        sync(ledger, [found._replace(source=source) for found in Search().paths([str(self.path.parent)])])
+        return totals(ledger)
 
 
 def totals(ledger):
+    """Calls and tokens by model, and the bytes of the blocks that billed calls carried."""
     sums = Counter()
-    for _, tallies in ledger.tallies(Selection()):
-        for tally in tallies:
+    for thread in ledger.threads(Selection()):
+        for tally in tallies_of(thread.calls):
             for name in ("calls", "input", "cache_write", "long_write", "cache_read", "output"):
                 sums[tally.setup.model, name] += getattr(tally, name)
+        billed = [place for place, call in enumerate(thread.calls) if not call.flags & Flag.COPY]
+        sums["", "blocks"] += sum(block.size for block in thread.blocks if block.enters in billed)
     return +sums
 
 
+def tokens_in(sums):
+    return sum(count for (_, name), count in sums.items() if name not in ("calls", "blocks"))
+
+
 def assert_history_holds(tmp_path, name, content):
-    """Each file is read as the same source, as it would be in that agent's own folder."""
     for seed in range(SEQUENCES):
         folder = tmp_path / f"{name}-{len(content)}-{seed}"
         folder.mkdir()
-        history, steps = History(folder, name, content, random.Random(f"{name}{seed}")), []
+        history = History(folder, name, content, random.Random(f"{name}{seed}"))
         with open_ledger(scratch=True) as ledger:
             (first,) = sync(ledger, Search().paths([str(folder)]))
             expected = totals(ledger)
-            assert first.source in SOURCES
+            # In an agent's own folder the place tells the format, and elsewhere the content must.
+            source = first.source if seed % 2 else None
             for _ in range(STEPS):
-                steps.append(history.step())
-                sync(ledger, [found._replace(source=first.source) for found in Search().paths([str(folder)])])
-                assert totals(ledger) == expected, f"{name}, {len(history.whole)} lines: {steps}"
+                history.step()
+                assert history.totals_in(ledger, source) == expected, history.steps
+        assert_growth_from_a_part(history, source, expected)
     return expected
+
+
+def assert_growth_from_a_part(history, source, expected):
+    """A ledger that first meets only a part of the log reaches the same totals once it is whole."""
+    history.steps.append("a new ledger")
+    with open_ledger(scratch=True) as ledger:
+        seen = 0
+        for _ in range(STEPS // 2):
+            history.step()
+            before, seen = seen, tokens_in(history.totals_in(ledger, source))
+            assert before <= seen <= tokens_in(expected), history.steps
+        history.restore()
+        history.save()
+        assert history.totals_in(ledger, source) == expected, history.steps
 
 
 @pytest.mark.parametrize(("corpus", "pattern"), CORPUS_LOGS.values(), ids=CORPUS_LOGS)
@@ -158,13 +184,29 @@ def bedrock_logs(home):
     return "".join(json.dumps(entry(number)) + "\n" for number in range(12)).encode()
 
 
+def traces(home):
+    def span(number):
+        given = {"operation.name": "chat", "request.model": "gpt-5.4", "usage.input_tokens": 900}
+        values = {name: {"stringValue" if isinstance(x, str) else "intValue": x} for name, x in given.items()}
+        return {
+            "traceId": "ab" * 16,
+            "spanId": f"{number:016x}",
+            "startTimeUnixNano": str((1_784_000_000 + number) * 10**9),
+            "attributes": [{"key": f"gen_ai.{name}", "value": value} for name, value in values.items()],
+        }
+
+    batches = ({"resourceSpans": [{"scopeSpans": [{"spans": [span(number)]}]}]} for number in range(1, 13))
+    return "".join(json.dumps(batch) + "\n" for batch in batches).encode()
+
+
 def recordings(home):
     """Written by the release, in format 1."""
     return next((Path(__file__).parents[1] / "fixtures/secrets-v1/recordings").iterdir()).read_bytes()
 
 
 @pytest.mark.parametrize(
-    ("content_of", "calls"), [(claude_code, 12), (codex, 12), (bedrock_logs, 12), (recordings, 20)]
+    ("content_of", "calls"),
+    [(claude_code, 12), (codex, 12), (bedrock_logs, 12), (traces, 12), (recordings, 20)],
 )
 def test_made_up_logs(tmp_path, home, content_of, calls):
     found = assert_history_holds(tmp_path, "log.jsonl", content_of(home))

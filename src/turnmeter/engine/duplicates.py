@@ -46,6 +46,7 @@ def _priority_of(thread: Thread, end: float) -> tuple[object, ...]:
         not thread.project,
         bool(thread.parent),
         end,  # where a copy kept the first line's time too, the original likely ended first
+        0 if thread.started else -len(thread.calls),  # with no dates, the longer may have kept its start
         thread.id,
         # What is left are readings of one thread, of which the fullest comes first.
         first_call or inf,

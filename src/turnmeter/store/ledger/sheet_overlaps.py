@@ -1,6 +1,6 @@
 """Compares the rows of two sheets. Rows have no ids, so only their times and figures tell them apart."""
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
 from datetime import datetime, time
 from typing import Final, NamedTuple
@@ -75,15 +75,20 @@ def outlasting(old: list[SheetRow], new: list[SheetRow]) -> list[SheetRow]:
     ends, as happens to an older copy and to an export of the last 30 days.
     """
     pairing = Pairing([], old, new).extended(_key).extended(SheetRow.figures).extended(_exact_time)
+    if len(old) == len(new) == 1:  # nothing else comes again, so one figure of the row must
+        pairing = pairing.extended(lambda row: (row.time, row.call.prompt))
+        pairing = pairing.extended(lambda row: (row.time, row.call.output))
     if 2 * len(pairing.pairs) < len(old):
         return old
     paired = {id(row.call) for row, _ in pairing.pairs}
     places = [place for place, row in enumerate(old) if id(row.call) in paired]
     at_ends = old[: places[0]] + old[places[-1] + 1 :] if places else []
-    uses = Counter(row.counts() for row in old)
-    recounted = Pairing([], at_ends, pairing.only_new).extended(lambda row: row.time)
-    redated = recounted.extended(lambda row: row.counts() if uses[row.counts()] == 1 else None)
-    return redated.only_old
+    _, cut_off, added = Pairing([], at_ends, pairing.only_new).extended(lambda row: row.time)
+    if len(cut_off) == len(added) == 1:
+        alike = [row for row in old if row.counts() == added[0].counts()]
+        if alike == cut_off:  # only its date was corrected
+            return []
+    return cut_off
 
 
 class Overlap:
