@@ -41,7 +41,8 @@ def test_each_call_counts_once_with_marks_and_forgets(turnmeter, home, move_away
     assert "added 0 calls" in turnmeter("ledger", "import", other).stdout
     sessions = {row["session"]: row["calls"] for row in turnmeter.json("report", "--by", "session")["rows"]}
     assert sessions == {"both": 3, "theirs": 1, "ours": 1}
-    tasks = {row["task"]: row["calls"] for row in turnmeter.json("report", "--by", "task")["rows"]}
+    query = "SELECT task, count(*) AS calls FROM calls JOIN threads USING (thread) GROUP BY 1"
+    tasks = {row["task"]: row["calls"] for row in turnmeter.json("ledger", "sql", query)["rows"]}
     assert (tasks["their-task"], tasks["our-name"]) == (1, 3)
     assert other.read_bytes() == before
 

@@ -37,7 +37,8 @@ def test_a_ledger_and_its_recordings(turnmeter, store):
     assert turnmeter.tokens() == TOKENS
     assert files_with_secrets(store) == []
     assert targets(turnmeter) >= HARMLESS
-    tasks = {row["task"]: row["calls"] for row in turnmeter.json("report", "--by", "task")["rows"]}
+    query = "SELECT task, count(*) AS calls FROM calls JOIN threads USING (thread) GROUP BY 1"
+    tasks = {row["task"]: row["calls"] for row in turnmeter.json("ledger", "sql", query)["rows"]}
     assert tasks == {"fix-login": 11, "refund": 10, "search": 10}
     assert turnmeter.tokens(store / "recordings") == RECORDED
 

@@ -113,21 +113,27 @@ def _without(lines: list[Line], traces: set[_Trace]) -> Iterator[Line]:
     """Prompts are packed anew, since they copy from those that go."""
     requests = {line.number: line for line in lines if isinstance(line, Sent | Answered)}
     gone = {number for number, line in requests.items() if _is_among(line, traces)}
+    going_on = {line.attempt for number, line in requests.items() if number not in gone}
     packer = Packer()
     prompts: dict[int, list[Block]] = {}
     for line in lines:
         is_gone = isinstance(line, Sent | Answered) and line.number in gone
         if isinstance(line, Answered):
-            prompts[line.number] = _prompt_of(line, prompts, is_gone)
+            if is_gone and line.attempt in going_on:
+                _drop_targets(line)
+            prompts[line.number] = _prompt_of(line, prompts)
             line.prompt = [] if is_gone else packer.pack(line.number, prompts[line.number])
         if not (is_gone or (isinstance(line, Fee) and _is_among(line, traces))):
             yield line
 
 
-def _prompt_of(line: Answered, prompts: dict[int, list[Block]], is_gone: bool) -> list[Block]:
-    """As in the ledger, the blocks that a forgotten call brought in lose their names."""
-    for run in line.prompt if is_gone else ():
+def _drop_targets(line: Answered) -> None:
+    """As in the ledger, the blocks that a forgotten call brought in lose their names in later prompts."""
+    for run in line.prompt:
         run.new = [replace(block, target="", via="", other_files=()) for block in run.new]
+
+
+def _prompt_of(line: Answered, prompts: dict[int, list[Block]]) -> list[Block]:
     try:
         return unpacked(line.prompt, prompts)
     except KeyError:  # it builds on a damaged line
