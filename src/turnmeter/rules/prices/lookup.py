@@ -118,6 +118,10 @@ class Prices:
     def aliased(self, setup: Setup) -> Setup:
         return replace(setup, model=self.model_of(setup)) if self._aliases else setup
 
+    def billed_model(self, setup: Setup) -> str:
+        """The plain name under which its provider bills the model: after aliases, and without modes."""
+        return plain_name(self._listed(self.model_of(setup), setup.platform).model)
+
     def knows(self, model: str, platform: str = "") -> bool:
         """Whether the user's rows or a public list have this model. Aliases play no part."""
         return bool(self._listed(model, platform).listings)

@@ -104,7 +104,7 @@ class Replies:
         has_finished = message.stop_reason and call.flags & Flag.OUTPUT_AT_LEAST
         if has_finished or not same_input or (usage.iterations and len(usage.iterations) > 1):
             return self._revise(position, self._calls_of(position, line, message, usage, call.time))
-        if usage.output_tokens and usage.output_tokens > call.output:
+        if usage.output_tokens and usage.output_tokens > call.output and not call.error:
             call.output = usage.output_tokens
         return call
 
@@ -115,7 +115,7 @@ class Replies:
         call.flags |= earlier.flags & (Flag.NEW_PROMPT | Flag.RESUMED)
         call.start = earlier.start
         call.keys += tuple(key for key in earlier.keys if key not in call.keys)  # a shorter copy has those
-        if not parts:
+        if not parts and not call.error:  # a refusal that is not billed has no output
             call.output = max(call.output, earlier.output)
         if not call.miss_reason:
             call.miss_reason = earlier.miss_reason
@@ -142,7 +142,7 @@ class Replies:
             call.missed_tokens = miss.cache_missed_input_tokens
         line_id = line.uuid or f"{time or line.session_id}/{len(self._builder.calls)}"
         self._line_keys[position] = _identify(call, line, line_id, usage.prompt)
-        if message.stop_reason == "refusal" and not usage.output_tokens:
+        if message.stop_reason == "refusal" and usage.is_empty:
             waive_refusal(call, message.stop_details.category if message.stop_details else None)
         for number, part in enumerate(calls[:-1]):
             part.keys = part.seeks = (call_key(f"{call.id or line_id}/{number}", part.prompt),)
