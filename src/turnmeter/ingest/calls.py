@@ -21,7 +21,7 @@ FAR_FUTURE: Final = 1e10
 
 # The names that OpenCode, pi, Cline, Inspect and LiteLLM give to the same services.
 _PROVIDERS: Final = {
-    "anthropic": "anthropic",
+    **dict.fromkeys(("anthropic", "claude-code"), "anthropic"),
     **dict.fromkeys(("openai", "openai-native", "openai-codex"), "openai"),
     **dict.fromkeys(("google", "gemini", "google-gemini-cli"), "google"),
 }

@@ -1,8 +1,7 @@
-"""Tasks of Cline and its fork Roo. `ui_messages.json` has the calls, and a file beside it the content."""
+"""A task of Cline or Roo. `ui_messages.json` has the calls, and a file beside it the content."""
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Final
 
@@ -28,12 +27,12 @@ from turnmeter.ingest.documents import (
     parse_records,
 )
 from turnmeter.ingest.editable import EditableThread
+from turnmeter.ingest.formats.cline.counts import LoggedCall, correct_counts
 from turnmeter.ingest.log import Log
 from turnmeter.model.thread import Call, Count, Depth, Flag, Kind, Setup, Thread, Trait
 from turnmeter.providers.shell import Action, describe_command
 from turnmeter.providers.tool_calls import action_of, name_call
 
-_START: Final = re.compile(rb'\s*\[\s*\{(?=.*?"ts":\s*\d).*?"type":\s*"(?:say|ask)"', re.DOTALL)
 # Entries with usage, and the purpose of those that add up several requests.
 _PURPOSES: Final = {"api_req_started": "", "deleted_api_reqs": "undone", "subagent_usage": "subagents"}
 # Without native tool calls, a result is text under a heading: [read_file for 'a.py'] Result:
@@ -111,20 +110,12 @@ class _Metadata(Fields):
     model_usage: list[_ModelUse] = []
 
 
-def recognises(log: Log) -> bool:
-    return bool(_START.match(log.head[:8000]))
-
-
-def read(log: Log) -> Iterator[Thread]:
+def read_task(log: Log) -> Thread:
     folder = Path(log.path).absolute().parent
     entries = list(parse_records(log, parse(log.content(), list[Raw]), _Entry, "entry"))
-    usages = {
-        index: usage
-        for index, entry in enumerate(entries)
-        if entry.say in _PURPOSES and (usage := parse_record(log, entry.text or "{}", _Usage, entry.say))
-    }
+    usages = _usages_of(log, entries)
     is_roo = "roo-c" in folder.parent.parent.name or any(usage.api_protocol for usage in usages.values())
-    # Since late 2025 Roo's `tokensIn` includes the cache. Before, Anthropic's left it out, as Cline's does.
+    # Since late 2025 Roo's `tokensIn` includes the cache. Before, Anthropic's left it out.
     net = {usage.api_protocol for usage in usages.values() if usage.cached > (usage.tokens_in or 0)}
     started = seconds(entries[0].ts) if entries else None
     task = _Task(
@@ -137,34 +128,67 @@ def read(log: Log) -> Iterator[Thread]:
             task.read_request(entry, usage, is_gross=is_roo and usage.api_protocol not in net)
         elif entry.context_condense:
             task.read_compaction(entry, entry.context_condense)
-    if task.calls:
-        yield task.finish()
+    return task.finish()
+
+
+def _usages_of(log: Log, entries: list[_Entry]) -> dict[int, _Usage]:
+    """By the index of each request's entry. The first versions gave its usage in a second entry."""
+    usages: dict[int, _Usage] = {}
+    latest_request = None
+    for index, entry in enumerate(entries):
+        if entry.say == "api_req_started":
+            latest_request = index
+        if entry.say in _PURPOSES:
+            if usage := parse_record(log, entry.text or "{}", _Usage, entry.say):
+                usages[index] = usage
+        elif entry.say == "api_req_finished" and entry.text and latest_request is not None:
+            usage = parse_record(log, entry.text, _Usage, entry.say)
+            if usage and usage.tokens_in is not None:
+                usages[latest_request] = usage
+    return usages
 
 
 class _Task(EditableThread):
     def __init__(self, thread: Thread, messages: list[_Message], models: list[_ModelUse]) -> None:
         super().__init__(thread)
-        self._messages, self._models = messages, models
-        self._added = 0
+        self._messages = messages
+        self._models = models
+        self._added = 0  # how many of the messages are in the thread
         self._deleted: tuple[int, int] | None = None
         self._setup = Setup()
+        self._provider = ""
+        self._logged: list[LoggedCall] = []
+
+    def finish(self) -> Thread:
+        correct_counts(self._logged)  # after the keys are made, which must not change with a price
+        return super().finish()
 
     def read_request(self, entry: _Entry, usage: _Usage, is_gross: bool) -> None:
         purpose = _PURPOSES[entry.say or ""]
         if not purpose:
             self._add_prompt_of(entry)
-        if entry.model_info:
-            self._setup = setup_of(entry.model_info.model_id, entry.model_info.provider_id)
-        elif self._models:  # a change of model is noted just before the request that makes it
-            used = self._models[max(bisect_right(self._models, entry.ts, key=lambda use: use.ts) - 1, 0)]
-            self._setup = setup_of(used.model_id, used.model_provider_id)
-        time, fresh = seconds(entry.ts), uncached(usage.tokens_in or 0, usage.cached if is_gross else 0)
+        if model := entry.model_info or self._model_at(entry.ts):
+            self._setup = setup_of(model.model_id, model.provider_id)
+            self._provider = model.provider_id
+        time = seconds(entry.ts)
+        fresh = uncached(usage.tokens_in or 0, usage.cached if is_gross else 0)
         call = Call(time, self._setup, fresh, usage.cache_writes or 0, usage.cache_reads or 0, start=time)
-        call.output, call.recorded_cost = usage.tokens_out or 0, money(usage.cost)
-        call.error, call.purpose = usage.cancel_reason or "", purpose
+        call.output = usage.tokens_out or 0
+        call.recorded_cost = money(usage.cost)
+        call.error = usage.cancel_reason or ""
+        call.purpose = purpose
         call.flags = Flag.PART | Flag.SUMMED if purpose else 0
         if call.prompt or call.output or call.error:  # else it is still running
             self.add_call(identify(flag_gaps(call), f"cline:{entry.ts}:{call.cache_read}"))
+            self._logged.append(LoggedCall(call, self._provider, is_disjoint=self.thread.agent == "roo"))
+
+    def _model_at(self, time: Milliseconds) -> _ModelInfo | None:
+        """A change of model is noted just before the request that makes it."""
+        if not self._models:
+            return None
+        changes_so_far = bisect_right(self._models, time, key=lambda use: use.ts)
+        used = self._models[max(changes_so_far - 1, 0)]
+        return _ModelInfo(used.model_id, used.model_provider_id)
 
     def read_compaction(self, entry: _Entry, condensed: _Condensed) -> None:
         """Roo gives what the summary cost, but not its tokens."""
@@ -177,7 +201,8 @@ class _Task(EditableThread):
 
     def _add_prompt_of(self, entry: _Entry) -> None:
         """An entry is written just before the user's message that its request sends."""
-        index, answered = entry.conversation_history_index, not self.calls
+        index = entry.conversation_history_index
+        answered = not self.calls
         while self._added < len(self._messages):
             message = self._messages[self._added]
             if message.role == "assistant" and not message.is_summary:
