@@ -22,6 +22,18 @@ class Run:
     read: ToolUse  # a call of the client's tool for reading NOTES
     variables: dict[str, str] = field(default_factory=dict)
     logs: tuple[Path, ...] = ()  # for a client that has no usual place
+    reasons: bool = True  # whether the model may reason
+
+
+def version_of(program):
+    """From its package, which is far quicker than starting it."""
+    if program == "inspect":
+        return next(INSTALLED.glob("python/lib/*/site-packages/inspect_ai-*.dist-info")).stem.partition("-")[
+            2
+        ]
+    manifests = (folder / "package.json" for folder in (INSTALLED / "bin" / program).resolve().parents)
+    versions = (json.loads(path.read_text()).get("version") for path in manifests if path.exists())
+    return next(filter(None, versions))
 
 
 def notes_in(home):
@@ -83,7 +95,9 @@ def cline(url, home, provider="anthropic", model=SONNET):
 
 
 def cline_on_chat_completions(url, home):
-    return cline(url, home, "openai-compatible", GPT)
+    run = cline(url, home, "openai-compatible", GPT)
+    run.reasons = False  # Cline logs reasoning only in a cost, and knows none for such a host
+    return run
 
 
 def copilot(url, home):
@@ -106,11 +120,16 @@ def gemini_cli(url, home):
     }
     write(home / ".gemini" / "settings.json", settings)
     variables = {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_CLI_TRUST_WORKSPACE": "true"}
-    command = ["gemini", "--model", "pro", "-p", PROMPT]
+    command = ["gemini", "--model", "gemini-3.1-pro-preview", "-p", PROMPT]
     return Run(command, ToolUse("read_file", {"file_path": notes_in(home)}), variables)
 
 
-def opencode(url, home, program=("opencode", "run"), model=f"anthropic/{SONNET}", argument="filePath"):
+def opencode(url, home):
+    """Version 1 keeps no trace of the call that writes a title, so it is given one."""
+    return any_opencode(url, home, ["opencode", "run", "--title", "Notes"], f"anthropic/{SONNET}", "filePath")
+
+
+def any_opencode(url, home, program, model, argument):
     provider = {"options": {"baseURL": f"{url}/v1", "apiKey": "dummy"}}
     write(home / ".config" / "opencode" / "opencode.json", {"provider": {model.split("/")[0]: provider}})
     variables = {"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1"}
@@ -119,7 +138,7 @@ def opencode(url, home, program=("opencode", "run"), model=f"anthropic/{SONNET}"
 
 
 def opencode_2(url, home):
-    return opencode(url, home, ("opencode2", "run", "--standalone"), f"openai/{GPT}-fast", "path")
+    return any_opencode(url, home, ["opencode2", "run", "--standalone"], f"openai/{GPT}-fast", "path")
 
 
 def pi(url, home):
@@ -161,4 +180,6 @@ def inspect(url, home, model=f"anthropic/{SONNET}", option="cache_ttl=1h"):
 
 
 def inspect_on_flex(url, home):
-    return inspect(url, home, f"openai/{GPT}", "service_tier=flex")
+    run = inspect(url, home, f"openai/{GPT}", "service_tier=flex")
+    run.command += ["--reasoning-summary", "none"]  # else it tries them out in a call that it does not log
+    return run

@@ -89,3 +89,73 @@ def test_a_zstandard_archive_of_a_retry_repeats_no_call(tmp_path, turnmeter):
     path.write_bytes(body)
     with pytest.raises(TurnmeterError, match="cut short"):
         read(path)
+
+
+CLAUDE = "anthropic/claude-sonnet-4-5"
+WRITES = {"input_tokens": 0, "input_tokens_cache_write": 1000, "output_tokens": 10, "total_tokens": 1010}
+
+
+def calls_with(folder, *events, **evaluation):
+    header = {"version": 2, "eval": HEADER["eval"] | evaluation}
+    [thread] = read(write(folder / "log.json", header | {"samples": [sample(*events)]}))
+    return thread.calls
+
+
+def write_at(minute, **fields):
+    return call(
+        f"c{minute}", usage=WRITES, model=CLAUDE, timestamp=f"2026-05-01T10:{minute:02}:00Z", **fields
+    )
+
+
+def test_the_tier_comes_from_the_models_arguments_unless_the_response_names_another(tmp_path):
+    served_as_usual = call("b", call={"request": {}, "response": {"service_tier": "default"}})
+    events = call("a"), served_as_usual, call("c")
+    calls = calls_with(tmp_path, *events, model="openai/gpt-5", model_args={"service_tier": "flex"})
+    assert [one.setup.tier for one in calls] == ["flex", "", "flex"]
+
+
+def test_the_first_requests_speak_for_a_model_whose_arguments_are_not_logged(tmp_path):
+    calls = calls_with(tmp_path, call("a", call={"request": {"service_tier": "priority"}}), call("b"))
+    assert [one.setup.tier for one in calls] == ["priority", "priority"]
+
+
+@pytest.mark.parametrize(
+    ("version", "arguments", "long_writes"),
+    [
+        ("0.3.299", {"cache_ttl": "1h"}, [1000, 1000, 1000, 1000]),
+        ("0.3.299", {"cache_ttl": "5m"}, [0, 0, 0, 0]),
+        ("0.3.299", {}, [0, 0, 1000, 1000]),
+        ("0.3.263", {}, [0, 0, 0, 0]),
+    ],
+    ids=["1h", "5m", "auto", "before auto"],
+)
+def test_the_lifetime_of_writes(tmp_path, version, arguments, long_writes):
+    events = map(write_at, (0, 4, 10, 11))
+    calls = calls_with(
+        tmp_path, *events, model=CLAUDE, model_args=arguments, packages={"inspect_ai": version}
+    )
+    assert [one.long_write for one in calls] == long_writes
+
+
+def test_the_response_gives_the_lifetime_and_the_fees(tmp_path):
+    usage = {
+        "cache_creation": {"ephemeral_1h_input_tokens": 1000},
+        "output_tokens": 10,
+        "server_tool_use": {"web_search_requests": 2},
+    }
+    first, second = calls_with(tmp_path, write_at(0, call={"response": {"usage": usage}}), write_at(1))
+    assert (first.long_write, second.long_write, first.meters) == (1000, 1000, {"web search": 2})
+
+
+def test_an_attempt_that_was_declined_partway_is_billed(tmp_path):
+    passes = [
+        {"type": "message", "model": "claude-opus-4-5", "input_tokens": 100, "output_tokens": 7},
+        {"type": "fallback_message", "model": "claude-sonnet-4-5", "input_tokens": 100, "output_tokens": 10},
+    ]
+    event = call("a", model=CLAUDE)
+    event["output"]["fallback"] = {"metadata": {"iterations": passes}}
+    calls = calls_with(tmp_path, event)
+    assert [(one.setup.model, one.output) for one in calls] == [
+        ("claude-opus-4-5", 7),
+        ("claude-sonnet-4-5", 10),
+    ]

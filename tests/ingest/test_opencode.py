@@ -1,3 +1,4 @@
+import gzip
 import json
 import sqlite3
 from contextlib import closing
@@ -5,7 +6,10 @@ from contextlib import closing
 import pytest
 from agent_helpers import context, counts, read, write
 
+from turnmeter.errors import TurnmeterError
+from turnmeter.ingest.database import open_database
 from turnmeter.ingest.formats import opencode
+from turnmeter.ingest.log import Log
 
 NOW = 1777629600000
 SCHEMA = """
@@ -80,7 +84,10 @@ def test_reading_changes_nothing_and_cannot_reach_secrets(database, path):
     before = path.read_bytes()
     assert counts(read(path)[0]) == [(100, 30, 20, 15)]
     assert (list(path.parent.iterdir()), path.read_bytes()) == ([path], before)
-    with closing(opencode._connect(path)) as connection, pytest.raises(sqlite3.Error, match="prohibited"):
+    with (
+        pytest.raises(TurnmeterError, match="prohibited"),
+        open_database(Log(str(path)), opencode._TABLES) as connection,
+    ):
         connection.execute("SELECT value FROM credential")
 
 
@@ -139,3 +146,40 @@ def test_a_finished_step_without_counts_has_an_unknown_cost(tmp_path, turnmeter)
     running, finished = answer(1, {}), answer(2, {}, {"type": "step-finish", "tokens": {}})
     total = turnmeter.json("report", export(tmp_path / "session.json", running, finished))["total"]
     assert (total["calls"], total["calls_without_usage"], total["cost_usd"]) == (1, 1, None)
+
+
+def test_a_compressed_database_is_read_in_its_usual_place(database, path, turnmeter):
+    store(database, "ses_a", NOW, answer(1, tokens(100)))
+    database.close()
+    path.with_name("opencode.db.gz").write_bytes(gzip.compress(path.read_bytes()))
+    path.unlink()
+    assert turnmeter.tokens() == (100, 30, 20, 15)
+
+
+def version_2(path, totals=None, **fields):
+    model = {"id": "gpt-5.5-fast", "providerID": "openai"}
+    message = {"type": "assistant", "time": {"created": NOW}, "model": model, "cost": 0.5} | fields
+    message["tokens"] = {"input": 10_000, "output": 100}
+    info = {"id": "ses_a", "time": {"created": NOW}} | (totals or {})
+    return write(path, {"info": info, "messages": [message]})
+
+
+@pytest.mark.parametrize(("tier", "factor"), [(None, 2.5), ("priority", 2.5), ("default", 1), ("flex", 0.5)])
+def test_the_tier_that_was_served_sets_the_price(tmp_path, turnmeter, tier, factor):
+    path = version_2(tmp_path / "export.json", native={"serviceTier": tier})
+    assert turnmeter.json("report", path)["total"]["cost_usd"] == pytest.approx(0.053 * factor)
+
+
+@pytest.mark.parametrize(
+    ("total_input", "titles"), [(10_490, [(490, 0, 0, 10)]), (25_000, [])], ids=["a title", "a deleted step"]
+)
+def test_a_sessions_totals_show_the_call_that_wrote_its_title(tmp_path, total_input, titles):
+    totals = {"cost": 0.501, "tokens": {"input": total_input, "output": 110}}
+    [thread] = read(version_2(tmp_path / "export.json", totals))
+    assert counts(thread)[1:] == titles
+
+
+def test_a_task_names_the_session_that_it_spawned(tmp_path):
+    task = {"type": "tool", "tool": "task", "callID": "t", "state": {"metadata": {"sessionId": "ses_sub"}}}
+    [thread] = read(export(tmp_path / "export.json", answer(1, tokens(100), task)))
+    assert [spawn.id for spawn in thread.spawns] == ["ses_sub"]

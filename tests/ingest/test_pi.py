@@ -62,3 +62,23 @@ def test_a_fork_pays_only_for_its_own_calls(home, turnmeter):
     write(home / ".pi/agent/sessions/app/2.jsonl", [fork, *shared, answer("b", "a", 130)])
     rows = turnmeter.json("report", "--by", "session")["rows"]
     assert {row["session"]: row["input"] for row in rows} == {"s1": 100, "s0": 130}
+
+
+def test_a_subagent_counts_once_beside_its_copies_and_its_parents_sum(home, turnmeter):
+    folder = home / ".pi/agent/sessions/--app--"
+    child = write(folder / "T_s1/r1/run-0/session.jsonl", [HEADER | {"id": "s2"}, answer("b", None, 70)])
+    write(folder / "subagent-artifacts/r1_transcript.jsonl", [{"recordType": "truncated", "message": "Cut"}])
+    result = {"role": "toolResult", "toolCallId": "t", "usage": {"input": 70, "output": 10}}
+    result["details"] = {"results": [{"sessionFile": str(child)}]}
+    parent = write(folder / "T_s1.jsonl", [HEADER, answer("a", None, 100), entry("r", "a", message=result)])
+    report = turnmeter.json("report", "--by", "session")
+    assert [(row["session"], row["input"]) for row in report["rows"]] == [("s1", 170)]
+    assert turnmeter.json("ledger", "sources")["problems"] == []
+    assert [spawn.id for spawn in read(parent)[0].spawns] == [read(child)[0].subagent_id]
+
+
+def test_a_log_without_its_header_is_known_under_any_name(tmp_path, turnmeter):
+    lines = [HEADER, answer("a", None, 100, stopReason="stop"), answer("b", "a", 200, stopReason="stop")]
+    cut = write(tmp_path / "renamed.jsonl", lines[2:])
+    assert turnmeter.tokens(cut) == (200, 0, 0, 10)
+    assert turnmeter.tokens(cut, write(tmp_path / "s.jsonl", lines)) == (300, 0, 0, 20)

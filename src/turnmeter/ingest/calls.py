@@ -31,6 +31,7 @@ _PLATFORMS: Final = {
     **dict.fromkeys(("vertex", "vertex_ai", "google-vertex", "google-vertex-anthropic"), "vertex"),
     **dict.fromkeys(("azure", "azureai", "azure-openai-responses"), "azure"),
 }
+_ORDINARY_TIERS: Final = ("auto", "default", "standard", "standard_only", "on_demand")
 
 
 @lru_cache(maxsize=256)
@@ -41,6 +42,11 @@ def setup_of(model: str, service: str = "", version: str = "", effort: str = "")
         service, model = prefix, rest
     platform = "" if service in _PROVIDERS else _PLATFORMS.get(service, service)
     return Setup(model, maker_of(model) or _PROVIDERS.get(service, ""), platform, version, effort=effort)
+
+
+def tier_of(name: object) -> str:
+    """A provider's name for a service tier or a speed; empty for the ordinary one."""
+    return name if isinstance(name, str) and name not in _ORDINARY_TIERS and name.isidentifier() else ""
 
 
 def identify(call: Call, identity: str, session: str = "") -> Call:

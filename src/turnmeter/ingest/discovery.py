@@ -5,6 +5,7 @@ import re
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from fnmatch import translate
+from glob import escape
 from typing import Final, NamedTuple
 
 from turnmeter.errors import TurnmeterError
@@ -123,7 +124,14 @@ def full_stamp(found: Found, source: Source | None) -> str:
         return f"{found.stamp} of {sum(known.version for known in SOURCES)}"
     stamp = f"{found.stamp} v{source.version}"
     for name in source.companions:
-        path = os.path.join(os.path.dirname(found.path), name) if "/" in name else found.path + name
-        present = plain_or_compressed(path)
-        stamp += f" {_stamp(os.stat(present)) if present else '-'}"
+        stamps = [_stamp(os.stat(path)) for path in _companions_of(found.path, name)]
+        stamp += f" {' '.join(stamps) or '-'}"
     return stamp
+
+
+def _companions_of(path: str, name: str) -> list[str]:
+    folder, own_name = os.path.split(path)
+    if name.startswith("{"):
+        return list(paths_of(name.replace("NAME", escape(own_name))))
+    present = plain_or_compressed(os.path.join(folder, name) if "/" in name else path + name)
+    return [present] if present else []

@@ -9,6 +9,8 @@ from contextlib import suppress
 from glob import escape, glob
 from typing import Final
 
+from platformdirs import user_data_dir
+
 from turnmeter.settings import home
 
 _VARIABLE: Final = re.compile(r"\{(\w+):?(.*?)\}")
@@ -79,6 +81,7 @@ _WORKED_OUT: Final[dict[str, Callable[[], list[str]]]] = {
     "TURNMETER_HOME": lambda: [str(home())],
     "APP_DATA": _app_data,
     "EDITOR_DATA": _editors,
+    "INSPECT_DATA": lambda: [user_data_dir("inspect_ai")],
     "OPENCODE_DB": _opencode_database,
     "customStoragePath": lambda: _folders_in_settings(
         "{EDITOR_DATA}/settings.json", r"roo-[\w-]+\.customStoragePath"

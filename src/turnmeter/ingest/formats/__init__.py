@@ -32,7 +32,8 @@ class Source(NamedTuple):
     places: tuple[str, ...] = ()
     names: tuple[str, ...] = ("*.jsonl",)  # patterns for the paths to open there; * also matches /
     ignored: tuple[str, ...] = ()  # patterns for those among them that are no logs
-    # Files whose change also changes what is read: a suffix, or `./name` and `../name`.
+    # Files whose change also changes what is read: a suffix, or `./name` and `../name`,
+    # or a place in which NAME stands for the file's own.
     companions: tuple[str, ...] = ()
     corrected_in_place: bool = False  # people edit it, so a row that changed may be a correction
     named_only: bool = False  # it repeats calls that logs show, so it is passed over in a folder
@@ -142,11 +143,17 @@ SOURCES: Final = (
     Source(
         "mini_swe_agent",
         "mini-swe-agent",
-        "tool definitions and cache lifetimes",
+        "tool definitions",
         companions=("./report.json",),
         version=2,
     ),
-    Source("inspect_ai", "Inspect", "cache markers", version=2),
+    Source(
+        "inspect_ai",
+        "Inspect",
+        "cache markers",
+        companions=("{INSPECT_DATA}/samplebuffer/*/NAME.*.db-wal",),
+        version=2,
+    ),
     Source(
         "recordings",
         "turnmeter's own recordings",

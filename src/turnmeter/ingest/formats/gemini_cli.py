@@ -9,6 +9,7 @@ from typing import Final
 from msgspec import Raw, field, json
 
 from turnmeter.ingest.calls import flag_gaps, identify, seconds, setup_of, uncached
+from turnmeter.ingest.discovery import original_path
 from turnmeter.ingest.documents import ABSENT, CamelFields, parse, parse_records
 from turnmeter.ingest.editable import EditableThread
 from turnmeter.ingest.log import Log
@@ -17,6 +18,11 @@ from turnmeter.providers.blocks import call_key
 
 _START: Final = re.compile(rb'\s*\{[^{]{0,2000}"(?:projectHash"|messages":(?s:.*?)"type":\s*"gemini")')
 _JOURNAL: Final = re.compile(rb'\s*\{(?!.*"messages")[^\n]*\}[ \t\r]*(?:\n|$)')
+# For a journal that has lost its header.
+_JOURNAL_LINE: Final = re.compile(rb'\s*\{"(?:\$set|\$patch|\$rewindTo|id)":')
+_ANSWER_LINE: Final = re.compile(
+    rb'^\{"id": ?"[^"]*", ?"timestamp": ?"[^"]*", ?"type": ?"gemini"', re.MULTILINE
+)
 _INJECTED: Final = re.compile(rb'"(?:\\n)*<(session_context|loaded_context|state_snapshot)>')
 
 
@@ -35,6 +41,7 @@ class _Function(CamelFields):
     parts: "list[_Part] | None" = None
     # Only in a message's `toolCalls`.
     status: str = ""
+    agent_id: str | None = None  # the session of the subagent that it ran
     result: "list[_Part | str] | _Part | str | None" = None
 
 
@@ -84,14 +91,15 @@ _RECORDS: Final = json.Decoder(_Record, strict=False)
 
 
 def recognises(log: Log) -> bool:
-    return bool(_START.match(log.head))
+    return bool(_START.match(log.head) or _ANSWER_LINE.search(log.head))
 
 
 def read(log: Log) -> Iterator[Thread]:
-    records = list(log.records(_RECORDS)) if _JOURNAL.match(log.head) else [parse(log.content(), _Record)]
+    is_journal = _JOURNAL.match(log.head) or _JOURNAL_LINE.match(log.head) or _ANSWER_LINE.search(log.head)
+    records = list(log.records(_RECORDS)) if is_journal else [parse(log.content(), _Record)]
     header = next((record for record in records if record.session_id), _Record())
-    chat = _Chat(_thread_of(header, Path(log.path)))
-    for record in _settled(log, records):
+    chat = _Chat(_thread_of(header, Path(original_path(log.path))))
+    for record in _merged(log, records):
         chat.read(record)
     if chat.calls:
         yield chat.finish()
@@ -103,6 +111,7 @@ def _thread_of(header: _Record, path: Path) -> Thread:
     chats = next((folder for folder in path.absolute().parents[:4] if folder.name == "chats"), None)
     if header.kind == "subagent":
         thread.subagent = "subagent"
+        thread.subagent_id = name
         if chats and path.absolute().parent != chats:  # chats/<parent's id>/<id>.jsonl
             thread.session = thread.parent = path.absolute().parent.name
     if chats and (root := chats.with_name(".project_root")).is_file():
@@ -112,9 +121,9 @@ def _thread_of(header: _Record, path: Path) -> Thread:
     return thread
 
 
-def _settled(log: Log, records: list[_Record]) -> list[_Record]:
+def _merged(log: Log, records: list[_Record]) -> list[_Record]:
     """Each message once, where it first stood, with the usage and tool calls that later lines add."""
-    settled: list[_Record] = []
+    merged: list[_Record] = []
     first_of: dict[str, _Record] = {}
     for record in records:
         listed = (record.set or record).messages
@@ -125,12 +134,12 @@ def _settled(log: Log, records: list[_Record]) -> list[_Record]:
                 first.model = message.model or first.model
                 first.tool_calls = message.tool_calls or first.tool_calls
             else:
-                settled.append(message)
+                merged.append(message)
                 if message.id:
                     first_of[message.id] = message
         if listed is not None and record.set:  # the whole history, written anew
-            settled.append(_Record(kind="history", updates=messages))
-    return settled
+            merged.append(_Record(kind="history", updates=messages))
+    return merged
 
 
 class _Chat(EditableThread):
@@ -191,15 +200,19 @@ class _Chat(EditableThread):
         self._answered = set()
         for function in asked:
             self.add_tool_call(function.name, function.id, function.args)
+            if function.agent_id:
+                self.add_spawn(function.agent_id, seconds(message.timestamp))
 
     def _add_call(self, message: _Record) -> None:
         call = flag_gaps(_call_of(message, message.tokens or _Tokens()))
-        call.start, self._asked_at = self._asked_at, None
+        call.start = self._asked_at
+        self._asked_at = None
         identity = message.id or f"{self.thread.id}{call.time}"
         # Usage may come in a later line. By this key, the call then replaces its uncounted self.
         call.keys = call.seeks = uncounted = (call_key(identity, 0),)
         if not call.flags & Flag.NO_USAGE:
-            identify(call, identity, self.thread.id).keys += uncounted
+            identify(call, identity, self.thread.id)
+            call.keys += uncounted
         self.add_call(call)
 
     def _add_recorded_results(self) -> None:
@@ -236,7 +249,8 @@ def _call_of(message: _Record, tokens: _Tokens) -> Call:
     output = tokens.output + tokens.thoughts
     is_net = tokens.total == tokens.input + tokens.cached + tokens.tool + output
     fresh = tokens.input if is_net else uncached(tokens.input, tokens.cached)
-    time, setup = seconds(message.timestamp), setup_of(message.model or "", "google")
+    time = seconds(message.timestamp)
+    setup = setup_of(message.model or "", "google")
     return Call(
         time, setup, fresh + tokens.tool, 0, tokens.cached, output, end=time, reasoning=tokens.thoughts
     )

@@ -5,15 +5,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Final
 
-from msgspec import Raw, field
+from msgspec import Raw, convert, field
+from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest as fingerprint
 
 from turnmeter.ingest.builder import ThreadBuilder
-from turnmeter.ingest.calls import Dollars, identify, money, plausible, setup_of
+from turnmeter.ingest.calls import Dollars, identify, money, plausible, setup_of, tier_of
 from turnmeter.ingest.documents import Fields, companion, parse, parse_records
+from turnmeter.ingest.hidden_usage import find_cache_writes
 from turnmeter.ingest.log import Log
 from turnmeter.model.thread import Attempt, Block, Call, Depth, Flag, Kind, Thread, Trait
 from turnmeter.providers import openai_usage
+from turnmeter.providers.anthropic_usage import CacheCreation
 from turnmeter.providers.shell import describe_command
 from turnmeter.providers.tool_calls import name_call, name_result
 from turnmeter.providers.wire import MALFORMED
@@ -29,6 +32,7 @@ class _Response(Fields):
     model: str | None = None
     created: float | None = None
     usage: dict[str, Any] | None = None
+    service_tier: Any = None
 
 
 class _Extra(Fields):
@@ -101,9 +105,11 @@ def recognises(log: Log) -> bool:
 
 
 def read(log: Log) -> Iterator[Thread]:
-    path, content = Path(log.path).absolute(), log.content()
+    path = Path(log.path).absolute()
+    content = log.content()
     trajectory = parse(content, _Trajectory)
-    info, task = trajectory.info, trajectory.instance_id or path.name.partition(".traj")[0]
+    info = trajectory.info
+    task = trajectory.instance_id or path.name.partition(".traj")[0]
     # Harbor's own trajectory of the same run lies beside this one, and knows the task and the outcome.
     in_trial = path.name == "mini-swe-agent.trajectory.json" and path.with_name("trajectory.json").is_file()
     run = _Run(info, f"{fingerprint(content)}", str(path.parent) if in_trial else "")
@@ -143,7 +149,9 @@ def _has_other_runs(path: Path) -> bool:
 class _Run(ThreadBuilder):
     def __init__(self, info: _Info, content_id: str, trial: str) -> None:
         super().__init__(Thread("", "mini-swe-agent", "", Depth.LOG))
-        self._info, self._content_id, self._trial = info, content_id, trial
+        self._info = info
+        self._content_id = content_id
+        self._trial = trial
         self._asked: Block | None = None  # the command in the last answer's text
 
     def read(self, message: _Message) -> None:
@@ -162,14 +170,18 @@ class _Run(ThreadBuilder):
         service = "openrouter" if "openrouter" in config.model_type else ""
         asked = setup_of(config.model.model_name, service)
         setup = setup_of(response.model or asked.model, asked.platform or asked.provider, version)
+        setup = replace(setup, tier=tier_of(response.service_tier or usage.get("service_tier")))
         time = plausible(response.created or time) or plausible(extra.timestamp)
         identity = f"{response.id}:{time}" if response.id and time else self._content_id
         calls = openai_usage.calls_of(usage, setup) or [Call(None, setup, flags=Flag.NO_USAGE)]
         for call in calls:
             call.time = time
             if not call.purpose:
-                call.id, call.end = response.id or "", plausible(extra.timestamp)
+                call.id = response.id or ""
+                call.end = plausible(extra.timestamp)
                 call.recorded_cost = openai_usage.stated_cost(usage) or money(extra.cost)
+                _add_long_writes(call, usage)
+                find_cache_writes(call)
             self.add_call(identify(call, f"mini:{identity}:{len(self.calls)}", self._trial))
 
     def _add_item(self, item: _Message) -> None:
@@ -204,6 +216,13 @@ class _Run(ThreadBuilder):
             self.add(Kind.REMINDER, text)
         else:
             self.add_prompt(text)
+
+
+def _add_long_writes(call: Call, usage: dict[str, Any]) -> None:
+    """LiteLLM passes on Anthropic's split of the writes by lifetime."""
+    if split := (usage.get("prompt_tokens_details") or {}).get("cache_creation_token_details"):
+        call.long_write = min(convert(split, CacheCreation).ephemeral_1h_input_tokens or 0, call.cache_write)
+        call.flags &= ~Flag.LIFETIME_UNKNOWN
 
 
 def _failed(result: str) -> bool:

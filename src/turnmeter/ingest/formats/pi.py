@@ -8,17 +8,24 @@ from typing import Any, Final
 
 from msgspec import Raw, field, json
 
+from turnmeter.errors import TurnmeterError
 from turnmeter.ingest.calls import Dollars, Milliseconds, flag_gaps, identify, money, seconds, setup_of
-from turnmeter.ingest.documents import ABSENT, CamelFields
+from turnmeter.ingest.discovery import original_path
+from turnmeter.ingest.documents import ABSENT, CamelFields, parse
 from turnmeter.ingest.editable import EditableThread
 from turnmeter.ingest.log import Log
-from turnmeter.model.thread import Block, Call, Count, Depth, Flag, Kind, Setup, Thread, Trait
+from turnmeter.model.thread import Block, Call, Count, Depth, Flag, Kind, Meter, Setup, Thread, Trait
 from turnmeter.providers.blocks import content_block
 from turnmeter.providers.shell import describe_command
 from turnmeter.providers.tool_calls import name_call
 
 # Agents derived from pi put a title line before the header.
 _HEADER: Final = re.compile(rb'\s*(?:\{.*\n)?\{(?=.*"type": ?"session"[,}]).*"cwd": ?"')
+_SUBAGENT_RUN: Final = re.compile(r"([\w-]+/run-\d+)/session\.jsonl$")
+_ENTRY: Final = re.compile(  # for a log that has lost its header
+    rb'^\{"type": ?"message",.{0,200}?"message": ?\{"role": ?"(?:assistant".*"stopReason"|toolResult")',
+    re.MULTILINE,
+)
 
 
 class _Cost(CamelFields):
@@ -34,6 +41,7 @@ class _Usage(CamelFields):
     output: Count = 0
     long_write: Count | None = field(default=None, name="cacheWrite1h")
     reasoning: Count | None = None
+    image_output: Count | None = None
     cost: _Cost | None = None
 
 
@@ -45,6 +53,16 @@ class _Part(CamelFields):
     id: str = ""
     name: str = ""
     arguments: Raw = ABSENT
+
+
+class _Child(CamelFields):
+    session_file: str = ""
+
+
+class _Delegation(CamelFields):
+    """The details of a result of the tool `subagent`."""
+
+    results: list[_Child] = []
 
 
 class _Message(CamelFields):
@@ -61,6 +79,7 @@ class _Message(CamelFields):
     # toolResult and bashExecution
     tool_call_id: str = ""
     is_error: bool = False
+    details: Raw = ABSENT
     command: str = ""
     output: Raw = ABSENT
     exclude_from_context: bool = False
@@ -98,16 +117,28 @@ _ENTRIES: Final = json.Decoder(_Entry, strict=False)
 
 
 def recognises(log: Log) -> bool:
-    return bool(_HEADER.match(log.head[:8000]))
+    return bool(_HEADER.match(log.head[:8000]) or _ENTRY.search(log.head))
 
 
 def read(log: Log) -> Iterator[Thread]:
-    name = Path(log.path).stem
+    path = Path(original_path(Path(log.path).absolute().as_posix()))
+    name = path.stem.rpartition("_")[2]  # files are named TIME_ID
     session = _Session(Thread(name, "pi", name, Depth.LOG))
     for entry in log.records(_ENTRIES):
         session.read(entry)
     if session.calls:
-        yield session.finish()
+        yield _with_parent(session.finish(), path)
+
+
+def _with_parent(thread: Thread, path: Path) -> Thread:
+    """The extension pi-subagents keeps a subagent's session in PARENT/RUN/run-N/session.jsonl."""
+    if run := _SUBAGENT_RUN.search(path.as_posix()):
+        thread.subagent_id = run[1]
+        thread.subagent = "subagent"
+        thread.session = thread.parent = path.parent.parent.parent.name.rpartition("_")[2]
+        for call in thread.calls:
+            call.flags &= ~Flag.NEW_PROMPT
+    return thread
 
 
 class _Session(EditableThread):
@@ -125,7 +156,8 @@ class _Session(EditableThread):
 
     def read(self, entry: _Entry) -> None:
         position = len(self._parents)
-        parent = self._positions.get(entry.parent_id, position - 1 if entry.parent_id or not entry.id else -1)
+        is_root = entry.id and not entry.parent_id
+        parent = self._positions.get(entry.parent_id, -1 if is_root else position - 1)
         self._parents.append(parent)
         if parent != position - 1:
             self.restate(self._context_at(parent))
@@ -140,7 +172,8 @@ class _Session(EditableThread):
         elif entry.type == "session":
             thread = self.thread
             thread.id = thread.session = entry.id or thread.id
-            thread.project, thread.started = entry.cwd, seconds(entry.timestamp)
+            thread.project = entry.cwd
+            thread.started = seconds(entry.timestamp)
         elif entry.type in ("compaction", "branch_summary"):
             self._read_summary(entry, position)
         elif entry.type == "custom_message":
@@ -160,7 +193,8 @@ class _Session(EditableThread):
             if position not in self._first_kept:
                 path.append(position)
             elif not summary:
-                summary, earliest = [position], self._first_kept[position]
+                summary = [position]
+                earliest = self._first_kept[position]
             position = self._parents[position]
         return summary + path[::-1]
 
@@ -180,8 +214,8 @@ class _Session(EditableThread):
         if message.role == "assistant":
             if self._add_step(entry, message).error:
                 return  # an unfinished answer is not sent again
-        elif message.usage:  # a tool asked a model, and does not say which
-            self._add_side_call(entry, message.usage, Setup(), "tool")
+        elif message.usage:
+            self._read_tool_usage(entry, message.usage, _session_files(message.details))
         self.begin(position)
         if message.tool_call_id:
             self._tool_call_ids[position] = message.tool_call_id
@@ -194,10 +228,22 @@ class _Session(EditableThread):
         self._setup = setup_of(message.response_model or message.model, message.provider, effort=self._effort)
         error = message.stop_reason if message.stop_reason in ("aborted", "error") else ""
         call = _call_of(message.usage or _Usage(), entry, self._setup, error)
-        call.id, call.start, call.end = message.response_id or "", seconds(message.timestamp), call.time
+        call.id = message.response_id or ""
+        call.start, call.end = seconds(message.timestamp), call.time
         # A fork copies entries with their times, and older files get ids when they are next opened.
         self.add_call(identify(call, f"pi:{call.start}:{call.time}", self.thread.id))
         return call
+
+    def _read_tool_usage(self, entry: _Entry, usage: _Usage, session_files: list[str]) -> None:
+        """A tool asked a model and does not say which, or it sums up subagents that have their own logs."""
+        self._add_side_call(entry, usage, Setup(), "tool")
+        if session_files and all(session_files):
+            total = self.calls.pop()
+            if self.calls:
+                self.calls[-1].keys += total.keys  # which format 1 stored as a call
+            for path in session_files:
+                if run := _SUBAGENT_RUN.search(path.replace("\\", "/")):
+                    self.add_spawn(run[1], total.time)
 
     def _add_side_call(self, entry: _Entry, usage: _Usage, setup: Setup, purpose: str) -> None:
         call = _call_of(usage, entry, setup)
@@ -243,11 +289,20 @@ class _Session(EditableThread):
         self.set_prefix(list(prefix.values()))
 
 
+def _session_files(details: Raw) -> list[str]:
+    try:
+        return [child.session_file for child in parse(details, _Delegation).results]
+    except TurnmeterError:  # each tool has details of its own
+        return []
+
+
 def _call_of(usage: _Usage, entry: _Entry, setup: Setup, error: str = "") -> Call:
     call = Call(
         seconds(entry.timestamp), setup, usage.input, usage.cache_write, usage.cache_read, usage.output
     )
-    call.long_write, call.reasoning = min(usage.long_write or 0, usage.cache_write), usage.reasoning
+    call.long_write = min(usage.long_write or 0, usage.cache_write)
+    call.reasoning = usage.reasoning
+    call.meters = {Meter.IMAGE_OUTPUT: usage.image_output} if usage.image_output else None
     call.recorded_cost = money(usage.cost.total) if usage.cost else None
     call.error = error
     return flag_gaps(call, lifetimes_given=usage.long_write is not None)

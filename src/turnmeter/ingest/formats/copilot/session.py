@@ -83,7 +83,7 @@ class Session:
                     _take_usage(call, row)
             elif run := self._run_at(row.time):
                 row.purpose = row.purpose or "unlogged"
-                row.keys = row.seeks = (call_key(f"copilot:{self.id}:{row.time}:{row.output}", row.prompt),)
+                row.seeks = (session_key(self.id, row),)
                 self._builder_of(agent).add_call(row)
                 run.calls.append(row)
 

@@ -4,9 +4,11 @@ It completes the events of versions that logged only output, and stands in for e
 """
 
 import sqlite3
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from math import inf
 from pathlib import Path
 from typing import Final, NamedTuple
 
@@ -37,6 +39,7 @@ _COLUMNS: Final = ("session_id", "agent_id", "parent_tool_call_id", "created_at"
 # How far apart a row and the event of its answer may be.
 _SAME_OUTPUT_SECONDS: Final = 3600
 _NO_OUTPUT_SECONDS: Final = 120
+_NEIGHBOURS: Final = 32  # more than the subagents that answer at once
 
 
 class StoredCall(NamedTuple):
@@ -46,25 +49,32 @@ class StoredCall(NamedTuple):
 
 
 class Answers:
-    """A session's logged calls, each of which matches at most one row. Rows have no id in common with them."""
+    """A session's logged calls, to be matched with its rows, which have no id in common with them."""
 
     def __init__(self, calls: Iterable[Call]) -> None:
         self._by_output: defaultdict[int, list[Call]] = defaultdict(list)
-        for call in calls:
+        for call in sorted(calls, key=_time_of):
             self._by_output[call.output].append(call)
 
     def take_match(self, row: Call) -> Call | None:
         """The nearest in time with the row's output, or else the nearest that states no output."""
         for output, tolerance in ((row.output, _SAME_OUTPUT_SECONDS), (0, _NO_OUTPUT_SECONDS)):
             calls = self._by_output[output]
-            gaps = [
-                (abs((call.time or 0) - (row.time or 0)), index)
-                for index, call in enumerate(calls)
-                if call.prompt in (0, row.prompt) and (call.prompt or not row.purpose)
-            ]
-            if gaps and min(gaps)[0] <= tolerance:
-                return calls.pop(min(gaps)[1])
+            middle = bisect_left(calls, _time_of(row), key=_time_of)
+            nearby = range(max(middle - _NEIGHBOURS, 0), min(middle + _NEIGHBOURS, len(calls)))
+            gaps = [(abs(_time_of(calls[at]) - _time_of(row)), at) for at in nearby if _fits(calls[at], row)]
+            gap, index = min(gaps, default=(inf, 0))
+            if gap <= tolerance:
+                return calls.pop(index)
         return None
+
+
+def _fits(call: Call, row: Call) -> bool:
+    return call.prompt == row.prompt if call.prompt else not row.purpose
+
+
+def _time_of(call: Call) -> float:
+    return call.time or 0
 
 
 def recognises(log: Log) -> bool:

@@ -17,6 +17,7 @@ from turnmeter.ingest.calls import (
     seconds,
     session_key,
     setup_of,
+    tier_of,
     uncached,
 )
 from turnmeter.ingest.documents import companion, parse, parse_records
@@ -33,9 +34,10 @@ from turnmeter.ingest.formats.harbor.records import (
     Trial,
     Verdict,
 )
+from turnmeter.ingest.hidden_usage import find_cache_writes
 from turnmeter.ingest.log import Log
 from turnmeter.model.thread import Attempt, Call, Depth, Flag, Kind, Thread, Trait
-from turnmeter.providers.blocks import content_block
+from turnmeter.providers.blocks import call_key, content_block
 
 _MARKS: Final = re.compile(rb'"schema_version":\s*"ATIF-|"total_prompt_tokens":(?s:.{0,2000})"steps":')
 # Harbor's adapters for these agents leave cache writes out of `prompt_tokens`.
@@ -99,9 +101,11 @@ class _Run:
     """One agent's steps. Claude Code's subagents stand among them."""
 
     def __init__(self, thread: Thread, trajectory: Trajectory, path: Path, content_id: str) -> None:
-        self.trajectory, self.content_id = trajectory, content_id
+        self.trajectory = trajectory
+        self.content_id = content_id
         self.builders = {"": ThreadBuilder(thread)}
-        self._thread, self._path = thread, path
+        self._thread = thread
+        self._path = path
 
     def subagent(self, name: str, role: str = "") -> Thread:
         parent = self._thread
@@ -147,6 +151,11 @@ class _Run:
             call.flags |= Flag.SUMMED
         # Some adapters give every trial the same session id, and some no times.
         identify(call, f"harbor:{builder.thread.id}:{step.step_id}:{time or self.content_id}")
+        if not self.trajectory.session_id:  # then the thread is named after its file, which may be renamed
+            nameless = call_key(f"harbor:{step.step_id}:{time or self.content_id}:{call.output}", call.prompt)
+            call.keys += (nameless,)
+            call.seeks += (nameless,)
+        find_cache_writes(call)
         # The agent's own log knows the call by its session, or else lies in the same folder.
         logs = (self.trajectory.session_id or "", str(self._path.parent))
         call.seeks += tuple(session_key(name, call) for name in logs if name)
@@ -159,11 +168,14 @@ def _with_counts(call: Call, metrics: Metrics, agent: str) -> Call:
     extra = metrics.extra or Extra()
     sent, made = extra.prompt_tokens_details or Details(), extra.completion_tokens_details or Details()
     writes = extra.cache_creation_input_tokens or extra.cache_write_input_tokens or extra.cache_write_tokens
-    call.cache_write, call.cache_read = writes or sent.cache_creation_tokens or 0, metrics.cached_tokens or 0
+    call.cache_write = writes or sent.cache_creation_tokens or sent.cache_write_tokens or 0
+    call.cache_read = metrics.cached_tokens or 0
     call.input = uncached(metrics.prompt_tokens or 0, call.cache_read)
     if not agent.startswith(_WRITES_APART):
         call.input = uncached(call.input, call.cache_write)
-    call.output, call.recorded_cost = metrics.completion_tokens or 0, money(metrics.cost_usd)
+    call.output = metrics.completion_tokens or 0
+    call.recorded_cost = money(metrics.cost_usd)
+    call.setup = replace(call.setup, tier=tier_of(extra.service_tier), speed=tier_of(extra.speed))
     call.reasoning = (
         extra.reasoning_output_tokens
         or extra.reasoning_tokens
@@ -175,7 +187,8 @@ def _with_counts(call: Call, metrics: Metrics, agent: str) -> Call:
     if agent.startswith(_REASONING_APART):
         call.output += call.reasoning or 0
     if extra.tool_tokens and extra.tool_tokens <= call.output:  # Gemini bills these as input
-        call.input, call.output = call.input + extra.tool_tokens, call.output - extra.tool_tokens
+        call.input += extra.tool_tokens
+        call.output -= extra.tool_tokens
     if extra.cache_creation:
         call.long_write = min(extra.cache_creation.ephemeral_1h_input_tokens or 0, call.cache_write)
     return flag_gaps(call, lifetimes_given=extra.cache_creation is not None)

@@ -13,6 +13,7 @@ from turnmeter.model.thread import Count
 class Details(Fields):
     ephemeral_1h_input_tokens: Count | None = None
     cache_creation_tokens: Count | None = None
+    cache_write_tokens: Count | None = None
     reasoning_tokens: Count | None = None
 
 
@@ -29,6 +30,8 @@ class Extra(Fields):
     reasoning_tokens: Count | None = None
     thoughts_tokens: Count | None = None
     tool_tokens: Count | None = None
+    service_tier: Any = None
+    speed: Any = None
 
 
 class Metrics(Fields):

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Final
 
 from turnmeter.errors import TurnmeterError
 from turnmeter.ingest.documents import parse, parse_record, parse_records
-from turnmeter.ingest.formats.inspect_ai.records import Header, Sample
+from turnmeter.ingest.formats.inspect_ai.buffer import buffered_samples
+from turnmeter.ingest.formats.inspect_ai.records import Evaluation, Header, Sample
 from turnmeter.ingest.formats.inspect_ai.sample import threads_of
 from turnmeter.ingest.log import MAX_DOCUMENT_BYTES, Log
 from turnmeter.ingest.unpacking import MAX_EXPANSION
@@ -35,8 +36,12 @@ def read(log: Log) -> Iterator[Thread]:
         yield from _read_archive(log)
         return
     header = parse(log.content(), Header)
+    written = set()
     for sample in parse_records(log, header.samples or (), Sample, "sample"):
+        written.add((str(sample.id), sample.epoch))
         yield from threads_of(log, header.evaluation, sample)
+    if header.status == "started":
+        yield from _unfinished_threads(log, header.evaluation, written)
 
 
 def _read_archive(log: Log) -> Iterator[Thread]:
@@ -54,16 +59,32 @@ def _read_archive(log: Log) -> Iterator[Thread]:
             if not opening:
                 raise TurnmeterError("the archive has no header.json")
             evaluation = parse(_content(archive, opening), Header).evaluation
-            for name, member in members.items():
-                if name.startswith("samples/") and name.endswith(".json"):
-                    try:
-                        sample = parse_record(log, _content(archive, member), Sample, name)
-                    except damage:
-                        log.report(0, f"{name}: it is damaged")
-                    else:
-                        yield from threads_of(log, evaluation, sample) if sample else ()
+            written = set()
+            for sample in _samples_in(log, archive, members, damage):
+                written.add((str(sample.id), sample.epoch))
+                yield from threads_of(log, evaluation, sample)
     except damage as error:
         raise TurnmeterError(f"the archive is cut short or damaged: {error}") from None
+    if "header.json" not in members:  # which is written last
+        yield from _unfinished_threads(log, evaluation, written)
+
+
+def _samples_in(
+    log: Log, archive: "ZipFile", members: "dict[str, ZipInfo]", damage: tuple[type[Exception], ...]
+) -> Iterator[Sample]:
+    for name, member in members.items():
+        if name.startswith("samples/") and name.endswith(".json"):
+            try:
+                if sample := parse_record(log, _content(archive, member), Sample, name):
+                    yield sample
+            except damage:
+                log.report(0, f"{name}: it is damaged")
+
+
+def _unfinished_threads(log: Log, evaluation: Evaluation, written: set[tuple[str, int]]) -> Iterator[Thread]:
+    for sample in buffered_samples(log):
+        if (str(sample.id), sample.epoch) not in written:
+            yield from threads_of(log, evaluation, sample)
 
 
 def _check_size(log: Log, sizes: list[int]) -> None:

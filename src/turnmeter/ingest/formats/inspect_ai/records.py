@@ -52,11 +52,28 @@ class Output(Fields):
     model: str = ""
     choices: list[Choice] = []
     usage: Usage | None = None
+    response_id: str | None = None
+    fallback: dict[str, Any] | None = None
+
+
+class ApiRequest(Fields):
+    service_tier: Any = None
+    speed: Any = None
+    inference_geo: Any = None
+    extra_body: Any = None
+
+
+class ApiCall(Fields):
+    """The request and the response, in the provider's own format."""
+
+    request: ApiRequest | None = None
+    response: Any = None
 
 
 class Config(Fields):
     reasoning_effort: str | None = None
     batch: Any = None
+    extra_body: dict[str, Any] | None = None
 
 
 class Event(Fields):
@@ -81,8 +98,10 @@ class Event(Fields):
     tools: Raw = ABSENT
     config: Raw = ABSENT
     output: Raw = ABSENT
+    call: Raw = ABSENT
     error: Any = None
     cache: Any = None
+    pending: Any = None
     completed: datetime | None = None
 
 
@@ -116,9 +135,12 @@ class Evaluation(Fields):
     run_id: str = ""
     created: datetime | None = None
     model: str = ""
+    model_args: dict[str, Any] = {}
+    model_roles: dict[str, Any] | None = None
     packages: dict[str, str] = {}
 
 
 class Header(Fields):
     evaluation: Evaluation = field(name="eval")
+    status: str = ""
     samples: list[Raw] | None = None

@@ -9,21 +9,20 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest as fingerprint
 
 from turnmeter.errors import TurnmeterError
-from turnmeter.ingest.calls import flag_gaps, identify, money, seconds, setup_of, uncached
+from turnmeter.ingest.calls import identify, seconds, setup_of
 from turnmeter.ingest.documents import parse
 from turnmeter.ingest.editable import EditableThread
+from turnmeter.ingest.formats.inspect_ai.billing import Billing, call_of
 from turnmeter.ingest.formats.inspect_ai.records import (
-    Config,
     Evaluation,
     Event,
     Message,
     Output,
     Part,
     Sample,
-    Usage,
 )
 from turnmeter.ingest.log import Log
-from turnmeter.model.thread import Attempt, Call, Depth, Flag, Kind, Setup, Thread, Trait
+from turnmeter.model.thread import Attempt, Depth, Flag, Kind, Thread, Trait
 from turnmeter.providers.blocks import content_block
 
 _SCORER: Final = "scorer"
@@ -39,30 +38,38 @@ def threads_of(log: Log, evaluation: Evaluation, sample: Sample) -> Iterator[Thr
     name = sample.uuid or f"{evaluation.eval_id or evaluation.run_id}/{sample.id}/{sample.epoch}"
     main = Thread(name, "inspect", name, Depth.LOG, seconds(evaluation.created), evaluation.task)
     main.attempt = _attempt_of(evaluation, sample, name)
-    messages = _Messages(sample)
+    messages, billing = _Messages(sample), Billing(evaluation)
     agents: dict[tuple[object, ...], _Agent] = {}
     has_main = False
     retried = [event for retry in sample.error_retries or () for event in retry.events or ()]
     for span, role, event in _model_events([*retried, *sample.events], {None: ("", "")}):
-        role = role or str(event.role or "") or ("" if event.origin in (None, "agent") else str(event.origin))
+        role = role or _role_of(event)
         if (key := (span, role, str(event.model))) not in agents:
             thread = replace(main, id=f"{name}/{len(agents)}", parent=name, calls=[], compactions=[])
             thread.subagent = role or "agent"
             if role != _SCORER and not has_main:
-                thread, has_main = main, True
-            agents[key] = _Agent(thread, messages, evaluation.packages.get("inspect_ai", ""))
+                thread = main
+                has_main = True
+            agents[key] = _Agent(thread, messages, billing)
         try:
             agents[key].read(event)
         except TurnmeterError as error:
             log.report(0, f"a model event of sample {sample.id}: {error}")
     if not agents:
         for model, usage in sample.model_usage.items():
-            call = _call_of(usage, main.started, setup_of(model), Flag.SUMMED)
+            call = call_of(usage, main.started, setup_of(model), Flag.SUMMED)
             call.purpose = "several steps"
             main.calls.append(identify(call, f"inspect:{name}:{model}"))
     yield from (agent.finish() for agent in agents.values() if agent.calls or agent.thread is main)
     if not has_main:
         yield main
+
+
+def _role_of(event: Event) -> str:
+    """Empty for a call of the solver itself."""
+    if event.role:
+        return str(event.role)
+    return "" if event.origin in (None, "agent") else str(event.origin)
 
 
 def _attempt_of(evaluation: Evaluation, sample: Sample, name: str) -> Attempt:
@@ -137,9 +144,10 @@ class _Messages:
 
 
 class _Agent(EditableThread):
-    def __init__(self, thread: Thread, messages: _Messages, version: str) -> None:
+    def __init__(self, thread: Thread, messages: _Messages, billing: Billing) -> None:
         super().__init__(thread)
-        self._messages, self._version = messages, version
+        self._messages = messages
+        self._billing = billing
         self._last_input: list[int] = []  # the last input, and its answer
         self._repeats: Counter[int] = Counter()
         self._tools = Raw()
@@ -147,12 +155,13 @@ class _Agent(EditableThread):
     def read(self, event: Event) -> None:
         output = parse(event.output or b"{}", Output)
         # Inspect's own cache costs nothing. An answer without usage is a call of unknown cost.
-        if event.cache == "read" or not (output.usage or output.choices or event.error):
+        if event.cache == "read" or event.pending or not (output.usage or output.choices or event.error):
             return
         try:
             self._read_input(event)
         finally:  # the call was billed, whatever its input looks like
-            self._add_call(event, output)
+            for call in self._billing.calls_of(event, output, self.thread.id):
+                self.add_call(call)
         if output.choices and not event.error:
             self._append([self._messages.add(output.choices[0].message)])
 
@@ -167,7 +176,8 @@ class _Agent(EditableThread):
         if names[: len(self._last_input)] == self._last_input:
             self._append(names[len(self._last_input) :])
         else:
-            self._last_input, self._repeats = [], Counter()
+            self._last_input = []
+            self._repeats = Counter()
             self.restate(self._append(names))
 
     def _append(self, names: list[int]) -> list[tuple[int, int]]:
@@ -181,19 +191,6 @@ class _Agent(EditableThread):
                 self._add_message(self._messages.by_name[name])
         self._last_input += names
         return turns
-
-    def _add_call(self, event: Event, output: Output) -> None:
-        config, asked = parse(event.config or b"{}", Config), setup_of(str(event.model))
-        # As in anthropic/bedrock/…, a platform may follow the provider.
-        asked = platform if (platform := setup_of(asked.model)).platform else asked
-        service = asked.platform or asked.provider
-        setup = setup_of(output.model or asked.model, service, self._version, config.reasoning_effort or "")
-        start = seconds(event.timestamp)
-        call = _call_of(
-            output.usage or Usage(), start, replace(setup, tier="batch") if config.batch else setup
-        )
-        call.start, call.end, call.error = start, seconds(event.completed), "error" if event.error else ""
-        self.add_call(identify(call, f"inspect:{event.uuid or f'{self.thread.id}:{start}'}"))
 
     def _add_message(self, message: Message) -> None:
         text_of = self._messages.text
@@ -222,17 +219,3 @@ class _Agent(EditableThread):
 
 def _parts(message: Message) -> list[Part]:
     return [Part(text=message.content)] if isinstance(message.content, str) else message.content
-
-
-def _call_of(usage: Usage, time: float | None, setup: Setup, flags: int = 0) -> Call:
-    """Today the counts are disjoint. In older logs, only the total shows what each includes."""
-    written, read = usage.input_tokens_cache_write or 0, usage.input_tokens_cache_read or 0
-    call = Call(time, setup, usage.input_tokens, written, read, usage.output_tokens, flags=flags)
-    call.reasoning, call.recorded_cost = usage.reasoning_tokens, money(usage.total_cost)
-    rest, reasoning = usage.total_tokens - call.input - call.output, usage.reasoning_tokens or 0
-    if rest != written + read:
-        if rest in (0, reasoning) and "claude" not in setup.model:
-            call.input = uncached(call.input, written + read)
-        if rest in (reasoning, written + read + reasoning):
-            call.output += reasoning
-    return flag_gaps(call)

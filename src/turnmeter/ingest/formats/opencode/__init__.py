@@ -1,52 +1,47 @@
-"""OpenCode's database, and the sessions that `opencode export` writes.
-
-The database also holds credentials. It is opened read-only, and SQLite is told to refuse every other table.
-"""
+"""OpenCode's database, and the sessions that `opencode export` writes."""
 
 import re
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 from typing import Final
 
 from turnmeter.errors import TurnmeterError
+from turnmeter.ingest.database import is_database, open_database, select, tables_of
 from turnmeter.ingest.documents import parse, parse_record, parse_records
 from turnmeter.ingest.formats.opencode.conversation import thread_of
-from turnmeter.ingest.formats.opencode.records import Export, Message, Part, Session, Time
+from turnmeter.ingest.formats.opencode.records import Cache, Export, Message, Part, Session, Time, Tokens
 from turnmeter.ingest.log import Log
 from turnmeter.model.thread import Thread
 
-_SQLITE: Final = b"SQLite format 3\0"
 _EXPORT: Final = re.compile(rb'\{\s*"(?:info":.{0,2000}?"id":\s*"ses_|messages":.*?"modelID":)', re.DOTALL)
-_TABLES: Final = {
-    "sqlite_master",
-    "session",
-    "message",
-    "part",
-    "session_v2",
-    "session_message",
-    "session_part",
-}
+_TABLES: Final = ("session", "message", "part", "session_v2", "session_message", "session_part")
+_TOTALS: Final = (
+    "tokens_input",
+    "tokens_output",
+    "tokens_reasoning",
+    "tokens_cache_read",
+    "tokens_cache_write",
+)
 _LAYOUTS: Final = ({"session", "message", "part"}, {"session_v2", "session_message"})
 
 
 def recognises(log: Log) -> bool:
-    if not log.head.startswith(_SQLITE):
+    if not is_database(log):
         # PowerShell redirects into UTF-16.
         start = log.head.replace(b"\0", b"").lstrip(b"\xff\xfe \t\r\n")
         return bool(_EXPORT.match(start))
     try:
-        with closing(_connect(log.path)) as database:
-            tables = _tables_of(database)
-    except sqlite3.Error:  # locked or damaged, which `read` will say
+        with open_database(log, _TABLES) as database:
+            tables = tables_of(database)
+    except TurnmeterError:  # locked or damaged, which `read` will say
         return Path(log.path).name.startswith("opencode")
     return any(layout <= tables for layout in _LAYOUTS)
 
 
 def read(log: Log) -> Iterator[Thread]:
-    threads = _read_database(log) if log.head.startswith(_SQLITE) else [_read_export(log)]
+    threads = _read_database(log) if is_database(log) else [_read_export(log)]
     return (thread for thread in threads if thread.calls)
 
 
@@ -60,39 +55,16 @@ def _read_export(log: Log) -> Thread:
 
 
 def _read_database(log: Log) -> list[Thread]:
-    try:
-        with closing(_connect(log.path)) as connection:
-            connection.execute("BEGIN")  # one snapshot, while OpenCode goes on writing
-            return _Database(log, connection).threads()
-    except sqlite3.Error as error:
-        raise TurnmeterError(f"OpenCode's database cannot be read: {error}") from None
-
-
-def _connect(path: str) -> sqlite3.Connection:
-    """With no write-ahead log nobody has it open, and `immutable` keeps SQLite from creating one."""
-    file = Path(path).resolve()
-    mode = "mode=ro" if Path(f"{file}-wal").exists() else "immutable=1"
-    connection = sqlite3.connect(f"{file.as_uri()}?{mode}", uri=True, isolation_level=None)
-    connection.text_factory = lambda text: text.decode(errors="replace")
-    connection.set_authorizer(_authorize)
-    return connection
-
-
-def _authorize(action: int, table: str | None, *_: str | None) -> int:
-    return (
-        sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_READ and table not in _TABLES else sqlite3.SQLITE_OK
-    )
-
-
-def _tables_of(connection: sqlite3.Connection) -> set[str]:
-    return {name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+    with open_database(log, _TABLES) as connection:
+        return _Database(log, connection).threads()
 
 
 class _Database:
     def __init__(self, log: Log, connection: sqlite3.Connection) -> None:
         self._log = log
+        self._connection = connection
         self._query = connection.execute
-        self._tables = _tables_of(connection)
+        self._tables = tables_of(connection)
 
     def threads(self) -> list[Thread]:
         """An upgrade to version 2 copies a session and keeps its id. The one that went on is the longer."""
@@ -108,10 +80,26 @@ class _Database:
         if table not in self._tables:
             return {}
         columns = "id, parent_id, directory, version, CAST(time_created AS REAL)"
-        return {
+        sessions = {
             name: Session(name, parent, directory or "", version or "", Time(created))
             for name, parent, directory, version, created in self._query(f"SELECT {columns} FROM {table}")
         }
+        if table == "session_v2":
+            self._add_totals(sessions)
+        return sessions
+
+    def _add_totals(self, sessions: dict[str, Session]) -> None:
+        query = select(self._connection, "session_v2", ("id", "fork_session_id", "cost", *_TOTALS))
+        for name, forked_from, cost, *counts in self._query(query):
+            # A fork's totals may include its parent's.
+            if (
+                not forked_from
+                and isinstance(cost, float)
+                and all(isinstance(count, int) for count in counts)
+            ):
+                fresh, output, reasoning, read, written = counts
+                sessions[name].tokens = Tokens(fresh, output, reasoning, Cache(read, written))
+                sessions[name].cost = cost
 
     def _messages(self, session: str) -> Iterator[Message]:
         parts = self._parts("part", "id", session)

@@ -1,14 +1,20 @@
 """One OpenCode session's messages as a thread."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterable
+from itertools import accumulate, pairwise
 from typing import Final
 
-from turnmeter.ingest.calls import flag_gaps, identify, money, seconds, setup_of
+from msgspec.structs import replace
+
+from turnmeter.ingest.calls import flag_gaps, identify, money, seconds, setup_of, tier_of
 from turnmeter.ingest.editable import EditableThread
 from turnmeter.ingest.formats.opencode.records import Message, Part, Session, Time, Tokens, ToolState
-from turnmeter.model.thread import Block, Call, Depth, Kind, Setup, Thread, Trait
+from turnmeter.model.thread import Block, Call, Depth, Kind, Setup, StatedRates, Thread, Trait
+from turnmeter.providers.blocks import call_key
 
+_TIER_IN_ID: Final = re.compile(r"-(?:fast|ultrafast|flex)$")
 _INJECTED: Final = {"synthetic": Kind.REMINDER, "system": Kind.REMINDER, "skill": Kind.INSTRUCTIONS}
 
 
@@ -18,9 +24,12 @@ def thread_of(session: Session, root: str, messages: Iterable[Message]) -> Threa
     thread = Thread(session.id, "opencode", root, Depth.LOG, seconds(session.time.created), directory)
     if session.parent:
         thread.parent, thread.subagent = session.parent, "subagent"
+        thread.subagent_id = session.id
     conversation = _Conversation(thread, session.version)
     for message in messages:
         conversation.read(message)
+    if session.tokens and not session.fork:
+        conversation.add_title_call(session.tokens, session.cost)
     return conversation.finish()
 
 
@@ -32,11 +41,31 @@ class _Conversation(EditableThread):
         self._pruned: list[tuple[float, Block]] = []
 
     def finish(self) -> Thread:
-        starts = [call.start or 0 for call in self.calls]
+        starts = list(accumulate((call.start or 0 for call in self.calls), max))
         for time, block in self._pruned:
             leaves = max(bisect_left(starts, time), block.enters)
             block.leaves = leaves if block.leaves is None else min(leaves, block.leaves)
         return super().finish()
+
+    def add_title_call(self, totals: Tokens, cost: float | None) -> None:
+        """What a session's totals hold beyond its messages. A small, unnamed model wrote the title."""
+        title = _call_of(totals, Setup(version=self._setup.version))
+        for name in ("input", "cache_write", "cache_read", "output"):
+            setattr(title, name, getattr(title, name) - sum(getattr(call, name) for call in self.calls))
+        first = next((call for call in self.calls if call.is_step), None)
+        is_possible = min(title.input, title.cache_write, title.cache_read, title.output) >= 0
+        # It is sent no tools, so anything as large as a step is a message that was deleted.
+        if not (first and is_possible and title.prompt in range(1, first.prompt)):
+            return
+        title.time = first.start
+        title.purpose = "title"
+        title.reasoning = None
+        paid = (money(cost) or 0) - sum(call.recorded_cost or 0 for call in self.calls)
+        if paid > 0:
+            rate = round(paid / (title.prompt + title.output))
+            title.setup = replace(title.setup, rates=StatedRates(rate, rate, rate, rate, rate))
+        title.keys = title.seeks = (call_key(f"opencode:{self.thread.id}:title", 0),)
+        self.add_call(title)
 
     def read(self, message: Message) -> None:
         role = message.role or message.type
@@ -70,11 +99,9 @@ class _Conversation(EditableThread):
     def _read_answer(self, message: Message) -> None:
         """Older messages hold several steps but only the last usage. Each step ends with its own."""
         parts = message.parts or message.content or []
-        ends = [index + 1 for index, part in enumerate(parts) if part.tokens]
-        starts = [0, *ends[:-1]]
-        for step, (start, end) in enumerate(zip(starts, [*starts[1:], len(parts)], strict=True)):
-            own = parts[start:end]
-            self._add_call(message, parts[ends[step] - 1] if ends else message, own, step)
+        for step, own in enumerate(_steps_of(parts)):
+            billed = next((part for part in own if part.tokens), None)
+            self._add_call(message, billed or message, own, step)
             self.begin(f"{message.id}/{step}" if step else message.id)
             for part in own:
                 if part.state:
@@ -92,7 +119,8 @@ class _Conversation(EditableThread):
         texts = [part.text for part in message.parts if part.type == "text"]
         if message.error or not (texts or message.status == "completed"):
             return
-        asked, self._compaction = self._compaction, Part()
+        asked = self._compaction
+        self._compaction = Part()
         kept = self.since(asked.tail_start_id or str((message.metadata or {}).get("keepID")))
         before = next((call.prompt for call in reversed(self.calls) if call.is_step), None)
         self.note_compaction(message.reason or ("auto" if asked.auto else "manual"), before)
@@ -113,7 +141,11 @@ class _Conversation(EditableThread):
         call.error = (message.error.name or message.error.type or "error") if message.error else ""
         if not (call.prompt or call.output or call.error or isinstance(billed, Part)):
             return  # still running, or made by the client
-        call.purpose, call.recorded_cost = purpose, money(billed.cost)
+        call.purpose = purpose
+        call.recorded_cost = money(billed.cost)
+        if native := message.native:
+            call.id = native.response_id if isinstance(native.response_id, str) else ""
+            call.setup = _as_served(call.setup, native.service_tier)
         tools = [part for part in parts if part.state]
         times = [time for part in parts if (time := seconds(_start_of(part)))]
         created = seconds(message.time.created)
@@ -122,12 +154,15 @@ class _Conversation(EditableThread):
         # A message is completed only when its tools are, so the answer ends where the last one starts.
         call.end = max(times, default=None) if tools else seconds(message.time.completed)
         # A fork gives each message a new id. Its time and its counts stay.
-        identity = f"opencode:{created}:{step}:{call.setup.model}:{call.cache_read}"
+        identity = f"opencode:{created}:{step}:{self._setup.model}:{call.cache_read}"
         first_tool = (tools[0].call_id or tools[0].id) if tools else ""
         self.add_call(identify(flag_gaps(call), f"{identity}:{first_tool}", self.thread.id))
 
     def _add_result(self, tool_call_id: str, state: ToolState) -> None:
         first = len(self.history)
+        child = state.metadata and (state.metadata.session_v1 or state.metadata.session_v2)
+        if isinstance(child, str) and self.tool_call(tool_call_id).tool in ("task", "subagent"):
+            self.add_spawn(child, self.calls[-1].time if self.calls else None)
         if state.output or state.error:
             self.add_tool_result(tool_call_id, state.output or state.error, failed=bool(state.error))
         for part in state.content or state.attachments or ():
@@ -146,12 +181,28 @@ class _Conversation(EditableThread):
             self.add_unseen(Kind.DOCUMENT)
 
 
+def _steps_of(parts: list[Part]) -> list[list[Part]]:
+    """Each step ends with a part that has usage. What follows the last such part belongs to its step."""
+    ends = [index + 1 for index, part in enumerate(parts) if part.tokens]
+    bounds = [0, *ends[:-1], len(parts)]
+    return [parts[start:end] for start, end in pairwise(bounds)]
+
+
 def _call_of(tokens: Tokens, setup: Setup) -> Call:
     call = Call(None, setup, tokens.input, tokens.cache.write, tokens.cache.read, tokens.output)
     call.reasoning = tokens.reasoning
     if tokens.total != call.prompt + call.output:  # else an early version, whose output includes reasoning
         call.output += tokens.reasoning
     return call
+
+
+def _as_served(setup: Setup, tier: object) -> Setup:
+    """A model id such as `gpt-5.5-fast` only asks for a tier, and the provider may serve another."""
+    if not isinstance(tier, str):
+        return setup
+    is_overruled = setup.provider == "openai" and not tier_of(tier)
+    model = _TIER_IN_ID.sub("", setup.model) if is_overruled else setup.model
+    return replace(setup, model=model, tier=tier_of(tier))
 
 
 def _start_of(part: Part) -> float | None:

@@ -56,12 +56,20 @@ class Part(Fields):
     tail_start_id: str | None = None
 
 
+class ToolMetadata(Fields):
+    """The session that a subagent ran in, as versions 1 and 2 name it."""
+
+    session_v1: Any = field(default=None, name="sessionId")
+    session_v2: Any = field(default=None, name="sessionID")
+
+
 class ToolState(Fields):
     input: Raw = ABSENT
     output: Raw = ABSENT
     error: Raw = ABSENT
     content: list[Part] | None = None
     attachments: list[Part] | None = None
+    metadata: ToolMetadata | None = None
     time: Time | None = None
 
 
@@ -69,6 +77,13 @@ class Model(Fields):
     id: str = ""
     provider: str = field(default="", name="providerID")
     variant: str | None = None
+
+
+class Native(Fields, rename="camel"):
+    """What the provider said of an answer."""
+
+    response_id: Any = None
+    service_tier: Any = None
 
 
 class Error(Fields):
@@ -98,6 +113,7 @@ class Message(Fields):
     output: Raw = ABSENT
     files: list[Part] | None = None
     content: list[Part] | None = None
+    native: Native | None = None
     status: str = ""
     reason: str = ""
     metadata: dict[str, Any] | None = None
@@ -110,6 +126,10 @@ class Session(Fields):
     version: str = ""
     time: Time = field(default_factory=Time)
     location: "Location | None" = None
+    # In version 2, these totals include the call that wrote the title.
+    tokens: Tokens | None = None
+    cost: Dollars | None = None
+    fork: Any = None
 
 
 class Location(Fields):
