@@ -97,3 +97,17 @@ def test_an_answer_has_an_unknown_cost_until_its_usage_comes(turnmeter, home, to
         assert (total["calls"], total["calls_without_usage"], total["input"]) == expected
         assert (total["cost_usd"] is None) == (total["input"] == 0)
         lines.append(answer("a", 100))
+
+
+@pytest.mark.parametrize("opening", [[], [{"$set": {"messages": [user("u")]}}]], ids=["a message", "an edit"])
+def test_a_journal_without_its_header_is_still_one(tmp_path, opening):
+    [thread] = read(write(tmp_path / "renamed.jsonl", [*opening, answer("a", 100), answer("b", 200)]))
+    assert counts(thread) == [(100, 0, 0, 10), (200, 0, 0, 10)]
+
+
+def test_a_tool_call_names_the_subagent_that_it_ran(tmp_path):
+    asked = {"id": "t", "name": "invoke_agent", "agentId": "s2"}
+    [parent] = read(write(tmp_path / "chats/main.jsonl", [HEADER, answer("a", 100, toolCalls=[asked])]))
+    lines = [HEADER | {"sessionId": "s2", "kind": "subagent"}, answer("b", 50)]
+    [child] = read(write(tmp_path / "chats/s1/s2.jsonl", lines))
+    assert [spawn.id for spawn in parent.spawns] == [child.subagent_id] == ["s2"]

@@ -103,3 +103,15 @@ def test_a_count_that_is_not_a_number_is_unknown(tmp_path, lost, flag):
     metrics = {"prompt_tokens": 1000, "completion_tokens": 50, lost: float("nan")}
     [thread] = read(trial(tmp_path, step(1), step(2, metrics=metrics)))
     assert [call.flags for call in thread.calls] == [0, flag]
+
+
+def test_writes_that_only_the_cost_shows_are_found(tmp_path):
+    """Input costs 3 dollars a million, a write 3.75, a read 0.3 and output 15."""
+    [thread] = read(trial(tmp_path, step(metrics=METRICS | {"cost_usd": 0.002355})))
+    assert counts(thread) == [(100, 300, 600, 50)]
+
+
+def test_a_trajectory_with_no_session_id_counts_once_under_two_names(tmp_path, turnmeter):
+    path = trial(tmp_path, step(), session_id=None)
+    shutil.copy(path, tmp_path / "copy.json")
+    assert turnmeter.tokens(tmp_path) == (400, 0, 600, 50)

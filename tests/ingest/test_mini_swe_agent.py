@@ -58,3 +58,14 @@ def test_a_copy_is_the_same_attempt_and_a_rerun_with_a_relays_fixed_id_another(t
     first, copy, rerun = (read(path)[0].attempt.id for path in runs)
     assert first == copy != rerun
     assert turnmeter.tokens(tmp_path) == (80, 0, 120, 20)
+
+
+def test_the_response_gives_the_tier_and_the_lifetime(tmp_path):
+    message = answer(1000)
+    message["extra"]["response"]["service_tier"] = "flex"
+    message["extra"]["response"]["usage"]["prompt_tokens_details"] |= {
+        "cache_creation_tokens": 900,
+        "cache_creation_token_details": {"ephemeral_1h_input_tokens": 800},
+    }
+    [call] = read(run(tmp_path, message))[0].calls
+    assert (call.setup.tier, call.cache_write, call.long_write) == ("flex", 900, 800)

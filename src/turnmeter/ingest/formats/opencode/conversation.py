@@ -200,8 +200,7 @@ def _as_served(setup: Setup, tier: object) -> Setup:
     """A model id such as `gpt-5.5-fast` only asks for a tier, and the provider may serve another."""
     if not isinstance(tier, str):
         return setup
-    is_overruled = setup.provider == "openai" and not tier_of(tier)
-    model = _TIER_IN_ID.sub("", setup.model) if is_overruled else setup.model
+    model = _TIER_IN_ID.sub("", setup.model) if setup.provider == "openai" else setup.model
     return replace(setup, model=model, tier=tier_of(tier))
 
 
