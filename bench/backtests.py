@@ -11,27 +11,27 @@ import re
 import sys
 from collections import Counter, defaultdict
 from contextlib import contextmanager
-from itertools import takewhile
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
 from turnmeter.engine.cache.causes import REASONS, SERVER_REASONS
 from turnmeter.engine.cache.compactions import compactions_of, typical_of
 from turnmeter.engine.cache.misses import diagnose
+from turnmeter.engine.replay.assumptions import Assumptions
+from turnmeter.engine.replay.context import Context
+from turnmeter.engine.replay.loop import play
+from turnmeter.engine.replay.scripting import ScriptedThread
 from turnmeter.ingest.discovery import Search
 from turnmeter.ingest.threader import threads_of
-from turnmeter.model.thread import Flag
 from turnmeter.policy.settings import AS_RAN, Policy
 from turnmeter.providers.exchange import exchange_of
 from turnmeter.query.selection import Scope, Selection
 from turnmeter.reports.advice.ranking import advise
 from turnmeter.reports.cache import cache_report
 from turnmeter.reports.whatif import whatif
-from turnmeter.rules.caching.model import BodyCache
-from turnmeter.rules.caching.table import cache_rules
 from turnmeter.rules.models import maker_of
 from turnmeter.rules.prices.lookup import Prices
-from turnmeter.rules.tokens import tokenizer_of
 from turnmeter.store.ledger.store import open_ledger
 from turnmeter.store.ledger.sync import sync
 
@@ -98,75 +98,44 @@ def advice_on_the_other_half(books, agent, splits=10):
         yield [whatif(books, scope_of(agent=(agent,), session=half), policy).saving_share for half in halves]
 
 
-def recorded_prompts(path):
-    """For each recording, its billed calls in order, each with the blocks of its prompt."""
+def recorded_threads(path):
+    """The threads of each recording in which no server tool ran, with the recording's name."""
     recordings = defaultdict(list)
     for line in map(json.loads, Path(path).read_text().splitlines()):
-        if exchange := exchange_of(line["url"], line["status"], line["request"], line["response"]):
-            recordings[line.get("source")].append((line, exchange))
-    for source, exchanges in recordings.items():
-        prompts = {}
-        for thread in threads_of([exchange for _, exchange in exchanges]):
-            for index, call in enumerate(thread.calls):
-                live = [
-                    x for x in thread.blocks if x.enters <= index and (x.leaves is None or index < x.leaves)
-                ]
-                prompts[id(call.request)] = live
-        steps = [(line, exchange.calls[-1]) for line, exchange in exchanges if exchange.calls[-1].is_step]
-        yield (
-            source,
-            [(line, call, prompts[id(call.request)]) for line, call in steps if id(call.request) in prompts],
-        )
+        recordings[line.get("source")].append(line)
+    for source, lines in recordings.items():
+        if not any(re.search(SERVER_TOOLS, json.dumps(line["response"])) for line in lines):
+            exchanges = (exchange_of(x["url"], x["status"], x["request"], x["response"]) for x in lines)
+            yield from ((source, thread) for thread in threads_of(list(filter(None, exchanges))))
 
 
-def shared_tokens(call, blocks, other):
-    """The most of a call's read that an earlier request can have written."""
-    model, earlier = other
-    same = len(
-        list(takewhile(bool, (x.fingerprint == y.fingerprint for x, y in zip(blocks, earlier, strict=False))))
-    )
-    if not same or model != call.setup.model:
-        return 0
-    reads_to_last_marker = call.request.markers and call.cache_read and not call.cache_write
-    if reads_to_last_marker and same < call.request.markers[-1].blocks:
-        return 0  # that prefix, which it read whole, was never sent
-    return call.prompt - sum(map(tokenizer_of(model).estimate, blocks[same:]))
+def blind_reads(scripted, scope):
+    """What each call reads in the replay that `whatif` calls blind."""
+    context, sums = Context(scripted.script, AS_RAN, scope.prices, Assumptions(blind=True)), []
+    bill = play(context, lambda step: sums.append(context.bill.cache_read))
+    return [after - before for before, after in pairwise([*sums, bill.cache_read])]
 
 
 def cache_predictions(path):
-    """By maker: how often the model, and "it reads the previous prompt", get a follow-up call right."""
-    scores, left_out, wrong = defaultdict(Counter), defaultdict(list), []
-    for source, calls in recorded_prompts(path):
-        cache, previous, sent = BodyCache(), None, []
-        ran_server_tools = any(re.search(SERVER_TOOLS, json.dumps(line["response"])) for line, _, _ in calls)
-        for line, call, blocks in calls:
-            rules, maker = cache_rules(call.setup), maker_of(call.setup.model)
-            read, written, _ = cache.send(rules, 0, call, blocks)
-            name, before, previous = f"{source}#{line.get('seq')}", previous, call
-            shared = max((shared_tokens(call, blocks, other) for other in sent), default=0)
-            sent += [(call.setup.model, blocks)] if call.request.markers or not rules.needs_markers else []
-            if (
-                not (before and maker)
-                or call.prompt < rules.minimum
-                or (rules.needs_markers and not call.request.markers)
-            ):
+    """By maker: how often the replay, and "it reads the previous prompt", get a call's read right."""
+    scope, scores, wrong = scope_of(), defaultdict(Counter), []
+    for source, thread in recorded_threads(path):
+        scripted = ScriptedThread(thread, scope, sized=True)
+        reads = blind_reads(scripted, scope)[1:]
+        for (before, link), read in zip(pairwise(scripted.links), reads, strict=True):
+            call, maker = link.call, maker_of(link.call.setup.model)
+            is_unmarked = link.rules.needs_markers and not call.request.markers
+            if not maker or not link.shows_cache or is_unmarked or call.prompt < link.rules.minimum:
                 continue
-            if call.flags & Flag.CACHE_UNKNOWN:
-                continue
-            if ran_server_tools:
-                left_out["server tools ran"].append(name)
-            elif call.cache_read > shared + TOLERANCE * call.prompt:
-                left_out["written before the recording"].append(name)
-            else:
-                naive_read = min(before.prompt, call.prompt)
-                naive = naive_read, (call.prompt - naive_read) * rules.reports_writes
-                scores[maker]["calls"] += 1
-                for method, guess in (("model", (read, written)), ("naive", naive)):
-                    errors = abs(guess[0] - call.cache_read), abs(guess[1] - call.cache_write)
-                    scores[maker][method] += (right := max(errors) <= TOLERANCE * call.prompt)
-                    if method == "model" and not right:
-                        wrong.append((maker, name, guess, (call.cache_read, call.cache_write, call.prompt)))
-    return scores, left_out, wrong
+            scores[maker]["calls"] += 1
+            for method, guess in (("model", read), ("naive", min(before.prompt, call.prompt))):
+                is_right = abs(guess - call.cache_read) <= TOLERANCE * call.prompt
+                scores[maker][method] += is_right
+                if method == "model" and not is_right:
+                    wrong.append(
+                        (maker, source, link.index, guess, call.cache_read, before.cached, call.prompt)
+                    )
+    return scores, wrong
 
 
 def main(logs, traffic=None):
@@ -193,12 +162,10 @@ def main(logs, traffic=None):
             )
             print(f" (from {min(other):.1%} to {max(other):.1%})")
     if traffic:
-        scores, left_out, wrong = cache_predictions(traffic)
+        scores, wrong = cache_predictions(traffic)
         for maker, score in sorted(scores.items()):
             model, naive = (score[method] / score["calls"] for method in ("model", "naive"))
             print(f"Cache counts, {maker}: {score['calls']} calls, model {model:.1%}, naive {naive:.1%}")
-        for reason, names in left_out.items():
-            print(f"Left out, {reason}: {len(names)}", *names, sep="\n  ")
         print("Wrong:", *(entry for entry in wrong if entry[0] == "anthropic"), sep="\n  ")
 
 

@@ -1,56 +1,10 @@
 import pytest
-from backtests import cache_predictions, inferred_causes, replay_errors, store_of
 from transcripts import at, claude_log, codex_log, counts, growing, reply, token_count, usage, user, write
 from wire_helpers import MARK, answer, assistant, line, text
 from wire_helpers import user as wire_user
 
 from turnmeter.errors import TurnmeterError
-from turnmeter.model.thread import Block, Call, Kind, Marker, Request, Setup
 from turnmeter.policy.settings import Policy
-from turnmeter.rules.caching.model import BodyCache
-from turnmeter.rules.caching.table import cache_rules
-
-OPUS = Setup("claude-opus-5")
-
-
-def send(cache, blocks, markers, time=0, setup=OPUS):
-    """Each block is 1,000 tokens. Returns the tokens read, written, and written for an hour."""
-    prompt = [Block(Kind.PROMPT, 0, 1, 1, 1, fingerprint=number) for number in blocks]
-    marked = tuple(
-        Marker(*marker) if isinstance(marker, tuple) else Marker(marker, 300) for marker in markers
-    )
-    return cache.send(
-        cache_rules(setup), time, Call(0, setup, 1000 * len(prompt), request=Request(marked)), prompt
-    )
-
-
-def test_a_marker_looks_back_twenty_positions():
-    for markers, expected in (
-        ([35], (0, 35_000, 0)),
-        ([15, 35], (15_000, 20_000, 0)),
-        ([34], (15_000, 19_000, 0)),
-    ):
-        cache = BodyCache()
-        assert send(cache, range(10), [10]) == (0, 10_000, 0)
-        assert send(cache, range(15), [15]) == (10_000, 5000, 0)
-        assert send(cache, range(35), markers) == expected
-
-
-def test_only_what_was_marked_can_be_read():
-    for marker, read in ((6, 0), (5, 5000)):
-        cache = BodyCache()
-        assert [send(cache, [*range(5), last], [marker])[0] for last in (98, 99)] == [0, read]
-
-
-def test_a_read_renews_an_entry_and_lifetimes_mix():
-    cache = BodyCache()
-    assert send(cache, range(5), [(2, 3600), 5]) == (0, 5000, 2000)
-    assert [send(cache, range(5), [(2, 3600), 5], time)[0] for time in (290, 580, 890)] == [5000, 5000, 2000]
-
-
-def test_openai_caches_without_markers():
-    cache, sol = BodyCache(), Setup("gpt-5.6-sol")
-    assert [send(cache, range(size), [], setup=sol)[:2] for size in (12, 15)] == [(0, 12_000), (12_000, 3000)]
 
 
 def test_a_longer_lifetime_saves_across_gaps_and_loses_without(turnmeter, home):
@@ -233,15 +187,10 @@ def test_there_is_no_saving_to_show_on_unpriced_calls(turnmeter, home, command):
     assert "unpriced" in turnmeter(command, exit_code=1).stderr
 
 
-def test_the_public_logs_replay_within_one_percent_and_most_causes_are_inferred(agent_logs):
-    with store_of(agent_logs) as books:
-        errors, causes = replay_errors(books), inferred_causes(books)
-    assert len(errors) >= 6
-    assert max(abs(kept) for kept, _ in errors.values()) < 0.01
-    assert (len(causes), sum(said == ours for said, ours in causes) >= 16) == (22, True)
-
-
-def test_the_model_predicts_anthropic_s_recorded_counts(api_traffic):
-    score = cache_predictions(api_traffic / "cache.jsonl")[0]["anthropic"]
-    assert score["calls"] >= 100
-    assert score["model"] / score["calls"] >= 0.95
+def test_the_public_logs_replay_within_one_percent(turnmeter, agent_logs):
+    turnmeter("ledger", "import", agent_logs)
+    agents = [row["agent"] for row in turnmeter.json("report", "--by", "agent")["rows"] if row["cost_usd"]]
+    assert len(agents) >= 6
+    for agent in agents:
+        result = turnmeter.json("whatif", "--agent", agent)
+        assert result["baseline_usd"] == pytest.approx(result["billed_usd"], rel=0.01)

@@ -16,6 +16,14 @@ from transcripts import (
     write,
 )
 
+from turnmeter.engine.cache.causes import REASONS, SERVER_REASONS
+from turnmeter.engine.cache.misses import diagnose
+from turnmeter.ingest.discovery import Search
+from turnmeter.query.selection import Scope, Selection
+from turnmeter.rules.prices.lookup import Prices
+from turnmeter.store.ledger.store import open_ledger
+from turnmeter.store.ledger.sync import sync
+
 MARK = {"cache_control": {"type": "ephemeral"}}
 TOOLS = [
     {"name": name, "description": "Does things. " * 200, "input_schema": {"type": "object"}} for name in "ab"
@@ -301,3 +309,17 @@ def test_a_coding_agents_user_is_not_told_to_change_requests(turnmeter, home):
     claude_log(home, "s", [reply("a", usage(9000)), reply("b", usage(9500), 5)])
     (miss,) = turnmeter.json("cache")["misses"]
     assert miss["reason"] == "no_marker" and "DISABLE_PROMPT_CACHING" in miss["fix"]
+
+
+def test_most_causes_that_the_server_names_are_inferred_without_it(agent_logs):
+    scope, agreements = Scope(Selection(), Prices()), []
+    with open_ledger(scratch=True) as ledger:
+        sync(ledger, Search().paths([str(agent_logs / ".claude")]))
+        for thread in ledger.threads(scope.selection):
+            ours = {miss.call: miss.cause for miss in diagnose(thread, scope, ask_server=False)}
+            agreements += [
+                REASONS[SERVER_REASONS[call.miss_reason]].cause == ours.get(index)
+                for index, call in enumerate(thread.calls)
+                if call.miss_reason in SERVER_REASONS and scope.selection.bills(call)
+            ]
+    assert len(agreements) == 22 and sum(agreements) >= 16

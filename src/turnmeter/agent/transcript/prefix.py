@@ -1,9 +1,7 @@
 """Says at once when a request will miss the cache because its beginning changed, or is too short for it."""
 
 import warnings
-from collections.abc import Iterator
 from inspect import currentframe
-from itertools import zip_longest
 from pathlib import Path
 from typing import Final
 
@@ -13,6 +11,7 @@ from turnmeter.errors import TurnmeterError
 from turnmeter.model.thread import Block, Kind, Trait
 from turnmeter.providers.prompt import Prompt
 from turnmeter.providers.wire import Json
+from turnmeter.rules.caching.diff import changed_parameters, hunks
 
 _RUNTIME: Final = str(Path(__file__).parents[1])
 
@@ -42,15 +41,16 @@ class PrefixWatch:
             clocks = (block for block in _blocks(prompt) if block.traits & Trait.CLOCK)
             if policy.stable_prefix and (clock := next(clocks, None)):
                 warn(f"Conversations share no cache if this differs between them: {describe(clock)}.")
-        elif change := next(_changed_blocks(_blocks(self._last), _blocks(prompt)), ""):
+        elif change := _first_change(_blocks(self._last), _blocks(prompt)):
             if policy.stable_prefix or is_bound:
                 who = "the policy's stable_prefix" if policy.stable_prefix else self._api.setup.model
                 raise TurnmeterError(f"{change}, which {who} does not allow; say what is new in a message")
             self._lost(f"{change}, so the cache is lost from there on.")
         else:
-            for name, part in self._api.rules.breakers.items():
-                if prompt.parameters.get(name) != self._last.parameters.get(name):
-                    self._lost(f"The parameter {name} changed, so the cache is lost from the {part} on.")
+            rules = self._api.rules
+            for name in changed_parameters(rules, self._last.parameters, prompt.parameters):
+                part = rules.breakers[name]
+                self._lost(f"The parameter {name} changed, so the cache is lost from the {part} on.")
         self._last = prompt
 
     def answered(self, reply: Reply) -> None:
@@ -71,17 +71,21 @@ def _blocks(prompt: Prompt) -> list[Block]:
     return prompt.as_read()[0]
 
 
-def _changed_blocks(before: list[Block], after: list[Block]) -> Iterator[str]:
-    old, new = _by_name(before), _by_name(after)
-    for names in zip_longest(old, new):
-        for name in filter(None, names):
-            if name not in old or name not in new:
-                yield f"The {name} was {'added' if name in new else 'removed'}"
-            elif old[name].fingerprint != new[name].fingerprint:
-                yield f"The {name} changed" + " (it holds a clock)" * bool(new[name].traits & Trait.CLOCK)
+def _first_change(before: list[Block], after: list[Block]) -> str:
+    """Empty if there is none."""
+    for gone, inserted in hunks(*([block.fingerprint for block in side] for side in (before, after))):
+        old = _name_of(before, gone.start) if before[gone] else ""
+        new = _name_of(after, inserted.start) if after[inserted] else ""
+        if old and old == new:
+            has_clock = after[inserted.start].traits & Trait.CLOCK
+            return f"The {old} changed" + (" (it holds a clock)" if has_clock else "")
+        if old or new:
+            return f"The {old} was removed" if old else f"The {new} was added"
+    return ""
 
 
-def _by_name(blocks: list[Block]) -> dict[str, Block]:
-    tools = {f"definition of '{x.tool}'": x for x in blocks if x.kind is Kind.TOOL_DEFINITION}
-    system = [block for block in blocks if block.kind is not Kind.TOOL_DEFINITION]
-    return tools | {f"system prompt's block {number}": block for number, block in enumerate(system, 1)}
+def _name_of(blocks: list[Block], index: int) -> str:
+    if blocks[index].kind is Kind.TOOL_DEFINITION:
+        return f"definition of '{blocks[index].tool}'"
+    number = sum(block.kind is not Kind.TOOL_DEFINITION for block in blocks[: index + 1])
+    return f"system prompt's block {number}"

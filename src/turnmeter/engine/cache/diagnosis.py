@@ -9,6 +9,7 @@ from turnmeter.engine.cache.chain import Link
 from turnmeter.engine.cache.differences import Difference, describe, differences
 from turnmeter.model.thread import Block, Flag, Kind, Setup, Thread, Trait
 from turnmeter.providers.targets import server_of
+from turnmeter.rules.caching.diff import changed_parameters
 from turnmeter.rules.caching.model import positions_of
 from turnmeter.rules.models import plain_name
 from turnmeter.rules.units import name_seconds
@@ -70,10 +71,10 @@ class Diagnosis:
         if difference and difference.part != "messages":
             return _edit(difference), PROVEN, _first_of(difference)
         if before.call.request and link.call.request:
-            earlier, later = before.call.request.parameters, link.call.request.parameters
-            for name in link.rules.breakers:
-                if earlier.get(name) != later.get(name):
-                    return "routing_key" if name == "prompt_cache_key" else "setting", PROVEN, name
+            for name in changed_parameters(
+                link.rules, before.call.request.parameters, link.call.request.parameters
+            ):
+                return "routing_key" if name == "prompt_cache_key" else "setting", PROVEN, name
         if difference and (link.alive or link.call.request):
             return _edit(difference), PROVEN if link.call.request else INFERRED, _first_of(difference)
         return None

@@ -1,4 +1,4 @@
-"""Where each prompt first differs from the one before, wherever blocks show it."""
+"""Where each prompt first differs from the one before, as its blocks' entering and leaving record it."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -39,16 +39,22 @@ def differences(thread: Thread, links: Sequence[Link]) -> dict[int, Difference]:
             changes.setdefault(enters, []).append((block, False))
         if leaves < len(links):
             changes.setdefault(leaves, []).append((block, True))
-            if enters == leaves - 1 < earliest:
+            if leaves == enters + 1 and enters < earliest:  # it stood last, and for one call only
                 ends.add(leaves)
         earliest = min(earliest, enters)
-    found = {}
-    for step, changed in changes.items():
-        if not links[step].compacted:
-            changed.reverse()
-            gone, inserted = ([block for block, left in changed if left is side] for side in (True, False))
-            found[step] = Difference(gone, inserted, changed[0][0], step in ends and len(gone) <= 2)
-    return found
+    return {
+        step: _difference(changed[::-1], step in ends)
+        for step, changed in changes.items()
+        if not links[step].compacted
+    }
+
+
+def _difference(changed: list[tuple[Block, bool]], reaches_end: bool) -> Difference:
+    """From the blocks that changed, in prompt order, each with whether it left."""
+    gone = [block for block, has_left in changed if has_left]
+    inserted = [block for block, has_left in changed if not has_left]
+    first, _ = changed[0]
+    return Difference(gone, inserted, first, reaches_end and len(gone) <= 2)
 
 
 def _in_order(blocks: list[Block]) -> Iterator[bool]:

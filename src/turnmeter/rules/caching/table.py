@@ -27,9 +27,6 @@ class CacheRules(Struct, frozen=True, kw_only=True):
     long_lifetime: int | None = HOUR
     lookback: int | None = 20  # positions that a marker searches, its own being the first
     most_markers: int = 4
-    # With tools, Anthropic adds instructions of a published size. Recorded counts show all but 180 of
-    # their tokens to stand after the system prompt.
-    tool_instructions: int = 0
     joins_tool_runs: bool = False  # adjacent tool calls, or results, are one position
     renews_without_output: bool = True  # so keep-alive calls are possible
     keeps_thinking: bool = True  # across user prompts
@@ -80,7 +77,6 @@ _ROWS: Final = (
         "",
         {
             "minimum": 512,
-            "tool_instructions": 286 - 180,
             "compacts_on_server": True,
             "breakers": {"speed": "system"}
             | dict.fromkeys(("tool_choice", "thinking", "effort", "format"), "messages"),
@@ -93,10 +89,7 @@ _ROWS: Final = (
     _Row("anthropic", rf"{_BEFORE_4_5}|claude-(?:sonnet|haiku)-4-5", {"keeps_thinking": False}),
     _Row("anthropic", rf"{_BEFORE_4_5}|claude-[a-z]+-4-5", {"compacts_on_server": False}),
     _Row("anthropic", rf"{_BEFORE_4_5}|claude-haiku-4", {"calls_from_code": False}),
-    _Row("anthropic", _BEFORE_4_5, {"defers_tools": False, "tool_instructions": 313 - 180}),
-    _Row("anthropic", r"claude-[a-z]+-4-[56]", {"tool_instructions": 496 - 180}),
-    _Row("anthropic", r"claude-opus-4-7", {"tool_instructions": 675 - 180}),
-    _Row("anthropic", r"claude-sonnet-5$", {"tool_instructions": 354 - 180}),
+    _Row("anthropic", _BEFORE_4_5, {"defers_tools": False}),
     _Row("anthropic", "", {"calls_from_code": False}, platforms=("bedrock", "vertex")),
     _Row("anthropic", r"claude-(?:(?:fable|mythos)-5-|[a-z]+-(?:5-[5-9]|[6-9]))", {"refuses_edits": True}),
     _Row("anthropic", "", {"joins_tool_runs": True}, platforms=("",), since=date(2026, 11, 9)),
