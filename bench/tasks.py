@@ -13,10 +13,12 @@ import time
 from math import exp
 from pathlib import Path
 
-from turnmeter.model.cost import DOLLAR
+from turnmeter.model.cost import DOLLAR, Cost
+from turnmeter.model.sample import Sample
 from turnmeter.model.thread import Attempt
+from turnmeter.model.usage import Usage
 from turnmeter.query.selection import Scope, Selection
-from turnmeter.reports.tasks.attempts import Run, Spend
+from turnmeter.reports.tasks.attempts import Run
 from turnmeter.reports.tasks.comparison import Side, compare
 from turnmeter.rules.prices.lookup import Prices
 from turnmeter.store.ledger.store import open_ledger
@@ -76,7 +78,8 @@ def simulated(chance, tasks, tries, rate, spread):
             for number in range(tries):
                 attempt = Attempt(f"t{task}", f"{price}-{number}", chance.random() < ease * skill)
                 cost = round(DOLLAR * price * exp(size + chance.gauss(0, spread * 0.6)))
-                runs.append(Run(attempt, "", "", Spend(cost), has_calls=True))
+                spent = Sample({}, Usage(), Cost(cost))
+                runs.append(Run(attempt, "", "", "", "", spent, has_calls=True))
     return sides
 
 
@@ -87,14 +90,14 @@ def holds(interval, truth):
 def coverage():
     scope = Scope(Selection(), Prices())
     print("tasks tries  rate spread  one side  ratio")
-    with open_ledger(scratch=True) as books:
+    with open_ledger(scratch=True) as store:
         for tasks, tries, rate, spread in WORLDS:
             chance, own, ratio = random.Random(0), 0, 0
             for seed in range(TRIALS):
                 a, b = simulated(chance, tasks, tries, rate, spread)
-                result = compare([Side("a", a, books), Side("b", b, books)], scope, seed=seed)
-                own += holds(result["sides"][0]["cost_per_success_interval_usd"], exp(spread**2 / 2) / rate)
-                ratio += holds(result["comparisons"][0]["ratio_interval"], 0.7 / 0.8)
+                result = compare([Side("a", a, store), Side("b", b, store)], scope, seed=seed)
+                own += holds(result.sides[0].cost_per_success_interval_usd, exp(spread**2 / 2) / rate)
+                ratio += holds(result.comparisons[0].ratio_interval, 0.7 / 0.8)
             print(f"{tasks:5} {tries:5} {rate:5.0%} {spread:6} {own / TRIALS:9.1%} {ratio / TRIALS:6.1%}")
 
 

@@ -8,10 +8,10 @@ import pytest
 from transcripts import claude_log, growing, reply, result, tool_use, usage
 
 from turnmeter.ingest.demo import demo_logs
-from turnmeter.reports.usage import GROUPS, PERIODS
+from turnmeter.query.dimensions import OF_CALLS
 
 LISTINGS = [
-    *(("report", "--by", group) for group in (*PERIODS, *GROUPS, "call", "limit-window", "project,model")),
+    *(("report", "--by", group) for group in (*OF_CALLS, "call", "limit-window", "project,model")),
     ("profile", "--by", "kind,tool,target"),
     *((name,) for name in ("overview", "session", "cache", "advise")),
     ("whatif", "--sweep", "compact-at"),

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 from wire_helpers import answer, assistant, line, result, use, user, write_lines
 
-from turnmeter.reports.tasks.bootstrap import Sample, margins, rate_interval
+from turnmeter.reports.tasks.bootstrap import Ratio, margins, rate_interval
 
 
 def runs(config, dollars, outcomes, first=0, day="2026-07-01", criterion="tests"):
@@ -119,14 +119,14 @@ def test_the_interval_holds_the_truth_about_95_times_in_100():
     for seed in range(trials):
         costs = [chance.lognormvariate(0, 0.7) for _ in range(30)]
         successes = [chance.random() < 0.6 for _ in costs]
-        estimate, reach = sum(costs) / sum(successes), margins([Sample([costs], [successes])], seed)
+        estimate, reach = sum(costs) / sum(successes), margins([Ratio([costs], [successes])], seed)
         held += estimate * exp(-reach.below) <= truth <= estimate * exp(reach.above)
     assert 0.92 <= held / trials <= 0.98
 
 
 def test_bundled_tasks_keep_the_width_that_theory_gives():
     successes = [task % 2 for task in range(40_000)]
-    reach = margins([Sample([[1] * 40_000], [successes])], seed=0)
+    reach = margins([Ratio([[1] * 40_000], [successes])], seed=0)
     assert reach == approx((1.96 / 200, 1.96 / 200), rel=0.12)
 
 

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from turnmeter.model.thread import Call, Flag, Setup
-from turnmeter.reports.tasks.attempts import Spend
+from turnmeter.reports.tasks.attempts import Effort
 from turnmeter.rules.prices.rates import Rates
 
 HEADER = "task,attempt,config,model,time,input,output,input rate,output rate,tool fee,outcome"
@@ -88,15 +88,15 @@ def test_unpriced_tokens_never_make_a_task_look_cheap(turnmeter, tmp_path):
 
 
 def test_a_retry_is_wasted_once_and_is_no_step():
-    spend = Spend()
+    effort = Effort()
     for one in (
         Call(None, Setup(), 1, error="overloaded_error", retry_group="g"),
         Call(None, Setup(), 2, flags=Flag.SENT_TWICE, retry_group="g"),
         Call(None, Setup(), 4, flags=Flag.SENT_TWICE),
         Call(None, Setup(), 8, purpose="title"),
     ):
-        spend.add(one, Rates(input=1))
-    assert (spend.cost, spend.retries, spend.steps) == (15, 5, 2)
+        effort.add(one, Rates(input=1))
+    assert (effort.retries, effort.steps) == (5, 2)
 
 
 def test_groups_and_csv(turnmeter, tmp_path):

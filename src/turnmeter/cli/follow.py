@@ -13,7 +13,7 @@ from turnmeter.engine.cache.outlook import CacheState, outlook, position_of
 from turnmeter.query.selection import Scope
 from turnmeter.render.terminal.session import draw_context
 from turnmeter.render.terminal.statusline import draw_status
-from turnmeter.reports.timeline import choose_session, session_figures
+from turnmeter.reports.timeline import Timeline, choose_session, timeline
 from turnmeter.store.inputs import Inputs
 
 _TICK_SECONDS: Final = 1
@@ -21,7 +21,7 @@ _REST_FACTOR: Final = 5  # reading takes at most a sixth of the time, however lo
 
 
 class _Look(NamedTuple):
-    session: dict[str, Any]
+    session: Timeline
     position: CacheState | None
 
 
@@ -35,10 +35,10 @@ def follow_session(inputs: Inputs, scope: Scope, output: Output) -> None:
         while True:
             if look is None or (time.monotonic() >= due and not inputs.demo):
                 start = time.monotonic()
-                look = _look(inputs, scope, look and look.session["session"])
+                look = _look(inputs, scope, look and look.session.session)
                 due = time.monotonic() + _REST_FACTOR * (time.monotonic() - start)
             status = _status(look, scope)
-            line = draw_status(status, look.session["agent"])
+            line = draw_status(status, look.session.agent)
             screen = f"{draw_context(look.session)}\n\n{line}" if is_live else line
             news = screen if is_live else status | {"cache_seconds_left": status["cache_seconds_left"] == 0}
             if news != shown:
@@ -56,16 +56,14 @@ def _look(inputs: Inputs, scope: Scope, name: str | None) -> _Look:
         threads = store.threads(scope.selection.where(session=(name,)), blocks=False)
         steps = [x for x in threads if x.session == name and any(call.is_step for call in x.calls)]
         latest = max(steps, key=lambda x: (not x.subagent, x.calls[-1].time or 0), default=None)
-        return _Look(
-            session_figures(store, scope, name), position_of(latest, scope.prices) if latest else None
-        )
+        return _Look(timeline(store, scope, name), position_of(latest, scope.prices) if latest else None)
 
 
 def _status(look: _Look, scope: Scope) -> dict[str, Any]:
-    total = look.session["total"]
-    is_unpriced = bool(total["unpriced_tokens"])
+    total = look.session.total
+    is_unpriced = bool(total.unpriced_tokens)
     return outlook(look.position, scope.prices, time.time()) | {
-        "session": look.session["session"],
-        "session_usd": None if is_unpriced and not total["cost_usd"] else total["cost_usd"],
+        "session": look.session.session,
+        "session_usd": total.cost_usd,
         "has_unpriced_tokens": is_unpriced,
     }

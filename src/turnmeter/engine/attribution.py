@@ -44,13 +44,17 @@ def attribute(thread: Thread, scope: Scope) -> Attribution:
     layout = lay_out(thread, scope.prices.image_rules)
     bills, rates_of = scope.selection.bills, scope.prices.of
     rates = [rates_of(call) if bills(call) else None for call in thread.calls]
+    return Attribution(layout, charges_of(thread, layout, rates), rates)
+
+
+def charges_of(thread: Thread, layout: Layout, rates: Sequence[Rates | None]) -> list[Charge]:
+    """Over the calls that have rates."""
     charges = list(map(Charge, layout.blocks))
     previous = -1
     for stretch in layout.stretches:
         _charge_stretch(stretch, [charges[slot] for slot in stretch.slots], thread.calls, rates, previous)
         previous = stretch.steps[-1][0]
-    charges += _other_charges(thread, rates)
-    return Attribution(layout, charges, rates)
+    return [*charges, *_other_charges(thread, rates)]
 
 
 def segments(call: Call, rates: Rates) -> tuple[tuple[str, int, Money], ...]:
@@ -71,22 +75,34 @@ class _Ranges:
     def __init__(self, offsets: list[int]) -> None:
         self._offsets = offsets
         self._edges = [0] * len(offsets)
-        self.refunds = [0] * len(offsets)
+        self._refunds = [0] * len(offsets)
 
     def add(self, start: int, end: int, rate: int) -> None:
         offsets = self._offsets
         first, after = start and bisect_right(offsets, start) - 1, bisect_left(offsets, end)
         self._edges[first] += rate
         self._edges[after] -= rate
-        self.refunds[first] += (start - offsets[first]) * rate
-        self.refunds[after - 1] += (offsets[after] - end) * rate
+        self._refunds[first] += (start - offsets[first]) * rate
+        self._refunds[after - 1] += (offsets[after] - end) * rate
+
+    def move_to_entry(
+        self, start: int, end: int, rate: int, fresh: Sequence[int], charges: list[Charge]
+    ) -> None:
+        """Takes back what a range charged the blocks that are new in this call, and makes it their entry."""
+        offsets = self._offsets
+        for at in fresh:
+            low, high = offsets[at], offsets[at + 1]
+            if low < end and high > start:
+                cost = ((high if high < end else end) - (low if low > start else start)) * rate
+                charges[at].entry += cost
+                self._refunds[at] += cost
 
     def amounts(self, tokens: list[int]) -> Iterator[int]:
-        return map(sub, map(mul, tokens, accumulate(self._edges)), self.refunds)
+        return map(sub, map(mul, tokens, accumulate(self._edges)), self._refunds)
 
 
 def _charge_stretch(
-    stretch: Stretch, charges: list[Charge], calls: list[Call], rates: list[Rates | None], previous: int
+    stretch: Stretch, charges: list[Charge], calls: list[Call], rates: Sequence[Rates | None], previous: int
 ) -> None:
     """`previous` is the index of the step before the stretch."""
     offsets = list(accumulate(stretch.tokens, initial=0))
@@ -95,24 +111,24 @@ def _charge_stretch(
     fresh: Sequence[int] = [at for at in range(stretch.steps[0][1]) if charges[at].block.enters > previous]
     known = None
     for index, count in stretch.steps:
-        fresh, known = fresh if known is None else range(known, count), count
+        if known is not None:
+            fresh = range(known, count)
+        known = count
         if not (call_rates := rates[index]):
             continue
         calls_ending[count] += 1
-        start, first_fresh = 0, offsets[fresh[0] if fresh else count]
+        start = 0
+        first_fresh = offsets[fresh[0] if fresh else count]
         for name, tokens, rate in segments(calls[index], call_rates):
             if not tokens:
                 continue
-            end, ranges = start + tokens, carry if name == "cache_read" else rebuild
+            end = start + tokens
+            ranges = carry if name == "cache_read" else rebuild
             ranges.add(start, end, rate)
             if call_rates.missing and name in call_rates.missing:
                 unpriced.add(start, end, 1)
-            for at in fresh if first_fresh < end else ():
-                low, high = offsets[at], offsets[at + 1]
-                if low < end and high > start:
-                    cost = ((high if high < end else end) - (low if low > start else start)) * rate
-                    charges[at].entry += cost
-                    ranges.refunds[at] += cost
+            if first_fresh < end:
+                ranges.move_to_entry(start, end, rate, fresh, charges)
             start = end
     carried = sum(calls_ending)
     amounts = (ranges.amounts(stretch.tokens) for ranges in (carry, rebuild, unpriced))
@@ -127,7 +143,7 @@ def _charge_stretch(
         charge.unpriced_tokens += missing
 
 
-def _other_charges(thread: Thread, rates: list[Rates | None]) -> Iterator[Charge]:
+def _other_charges(thread: Thread, rates: Sequence[Rates | None]) -> Iterator[Charge]:
     """Output, fees, and calls beside the conversation, each under the skill that was at work."""
     charges: dict[tuple[Kind, str, str], Charge] = {}
     output = Kind.OUTPUT
@@ -154,7 +170,8 @@ def _other_charges(thread: Thread, rates: list[Rates | None]) -> Iterator[Charge
                 rate.unpriced_tokens(call),
             )
         else:
-            visible, unpriced = call.output, "output" in rate.missing
+            visible = call.output
+            unpriced = "output" in rate.missing
             if call.reasoning and (reasoning := min(call.reasoning, visible)):
                 add(output, "reasoning", index, reasoning, reasoning * rate.output, reasoning * unpriced)
                 visible -= reasoning

@@ -1,6 +1,8 @@
 """Finds the subagents that were spawned but left no log, which makes a total a lower bound."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
 
 from turnmeter.model.thread import Thread
 
@@ -10,19 +12,8 @@ def subagents_with_logs(threads: Iterable[Thread]) -> set[str]:
     return {thread.subagent_id or thread.id.rpartition("/")[2] for thread in threads if thread.subagent}
 
 
-def missing_subagents(
-    selected: Iterable[Thread], logged: set[str], since: float | None = None, until: float | None = None
-) -> set[str]:
-    """The ids of those that the selected threads spawned in the period, and that are not `logged`."""
-    return {
-        spawn.id
-        for thread in selected
-        for spawn in thread.spawns
-        if spawn.id not in logged and _is_within(spawn.time, since, until)
-    }
-
-
-def _is_within(time: float | None, since: float | None, until: float | None) -> bool:
-    if time is None:
-        return since is None and until is None
-    return (since is None or since <= time) and (until is None or time < until)
+def with_missing_spawns(threads: Iterable[Thread], logged: set[str]) -> Iterator[Thread]:
+    """The threads that spawned a subagent which is not `logged`, each with only those `spawns`."""
+    for thread in threads:
+        if missing := tuple(spawn for spawn in thread.spawns if spawn.id not in logged):
+            yield replace(thread, spawns=missing)

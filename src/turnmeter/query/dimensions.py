@@ -156,6 +156,7 @@ DIMENSIONS: Final[dict[str, Dimension]] = {
     "kind": OfBlock(lambda thread, block: block.kind.value),
     "tool": OfBlock(lambda thread, block: _or_kind(block.tool, block)),
     "target": OfBlock(lambda thread, block: _or_kind(block.target, block), matches=_any(_is_path_or_its_end)),
+    "via": OfBlock(lambda thread, block: _or_kind(block.via, block)),
     "server": OfBlock(lambda thread, block: server_of(block.tool) or "(no server)"),
     "skill": OfBlock(lambda thread, block: _skill(thread, block) or "(no skill)"),
 }

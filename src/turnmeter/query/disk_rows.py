@@ -1,7 +1,7 @@
 """Rows that wait on disk, for listings with one row for each of millions of calls."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from weakref import finalize
 
@@ -11,9 +11,9 @@ from turnmeter.errors import TurnmeterError
 
 
 class DiskRows:
-    """Gives its rows back by ascending place, and then in the order they came."""
+    """Rows in a scratch file. They come back sorted by the number given with each, and then as they came."""
 
-    def __init__(self, placed_rows: Iterable[tuple[float, dict[str, Any]]]) -> None:
+    def __init__(self, placed_rows: Iterable[tuple[float, Mapping[str, Any]]]) -> None:
         self._database = sqlite3.connect("")  # a private file, gone when it is closed
         finalize(self, self._database.close)
         shapes: dict[tuple[str, ...], int] = {}

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from turnmeter.engine.tallies import Tally
 from turnmeter.errors import TurnmeterError, UsageError
 from turnmeter.model.thread import Block, Call, Flag, Setup, Thread
-from turnmeter.query.dimensions import UNKNOWN, dimension
+from turnmeter.query.dimensions import PERIODS, UNKNOWN, dimension
 from turnmeter.query.labels import Labeller, Timed
 from turnmeter.query.marks import head_for, heads_by_attempt
 from turnmeter.rules.prices.lookup import Prices
@@ -51,6 +51,10 @@ class Selection(Struct, frozen=True, dict=True):
         """With no period, and only the filters of these dimensions."""
         dropped = {name: () for name in self.filters if name not in names}
         return replace(self.where(**dropped), since=None, until=None)
+
+    def of_times(self) -> "Selection":
+        """With only the filters that ask when a call was made."""
+        return replace(self.only(PERIODS), since=self.since, until=self.until)
 
     def accepts(self, name: str, label: str) -> bool:
         """Whether a label passes the filter of one dimension, if there is one."""

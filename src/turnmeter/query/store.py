@@ -26,6 +26,9 @@ class Store(Protocol):
     ) -> Iterable[tuple[Thread, list[Tally]]]:
         """Each thread, without calls or blocks, and its tallies. Neither may be changed."""
 
+    def lacking_subagents(self, selection: Selection) -> Iterable[Thread]:
+        """The heads of the threads that spawned subagents which left no log, with only those `spawns`."""
+
     def threads(self, selection: Selection, blocks: bool = True) -> Iterator[Thread]:
         """In this process."""
 

@@ -3,19 +3,28 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any, Final, NamedTuple, TypeAlias
+from functools import partial
+from itertools import groupby
+from typing import Final, NamedTuple, TypeAlias
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from turnmeter.model.thread import Call, Quota, Thread
-from turnmeter.query.selection import Scope, Selection
+from turnmeter.engine.samples import sample_of_calls
+from turnmeter.model.sample import Sample
+from turnmeter.model.thread import Call, Thread
+from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
-from turnmeter.reports.totals import Totals
-from turnmeter.reports.usage import GrandTotal, Report, priced_calls
+from turnmeter.reports.bill import bill
+from turnmeter.reports.results import Row
+from turnmeter.reports.usage import Figures, Report, total_of
 
-_Reading: TypeAlias = tuple[float, float]  # when, and the percentage used
+_Percentage: TypeAlias = tuple[float, float]  # when, and the percentage used
 
 _JITTER_SECONDS: Final = 600  # readings of one window disagree a little about when it resets
+_OVERLAP: Final = (
+    "A call counts in each window that covers it. Use on other devices is in the quota, not the tokens."
+)
 
 
 class _Limit(NamedTuple):
@@ -27,36 +36,46 @@ class _Limit(NamedTuple):
 
 class _Window(Struct):
     resets_at: float
-    first: _Reading
-    last: _Reading
-    totals: Totals = field(default_factory=Totals)
+    first: _Percentage
+    last: _Percentage
+    used: Sample = field(default_factory=lambda: Sample.sum([]))
 
-    def add(self, first: _Reading, last: _Reading) -> None:
-        self.first, self.last = min(self.first, first), max(self.last, last)
+    def add(self, first: _Percentage, last: _Percentage) -> None:
+        self.first = min(self.first, first)
+        self.last = max(self.last, last)
 
 
-def report_limit_windows(store: Store, scope: Scope) -> Report:
+class WindowFigures(Figures):
+    agent: str
+    user: str | None
+    window_minutes: int
+    resets_at: str | None
+    first_used_percent: float
+    used_percent: float
+
+
+def report_limit_windows(store: Store, scope: Scope) -> Report[Figures]:
     limits = _limits_in(store, scope)
     of_account = defaultdict(list)
     for limit, windows in limits.items():
         of_account[limit.user, limit.agent].append((limit, windows))
-    total, outside = GrandTotal(), Totals()
-    for thread, call, tally, rates in priced_calls(store, scope):
-        total.add(tally, rates)
-        covering = [
-            window.totals
-            for limit, windows in of_account[thread.user, thread.agent]
-            if (window := _window_of(windows, limit.name, limit.minutes, call.time, call.quotas))
-        ]
-        for totals in covering or [outside]:
-            totals.add(tally, rates)
-    rows = [_row(limit, window, scope) for limit in sorted(limits) for window in limits[limit]]
-    if outside.calls:
-        rows.append({"limit-window": "no reading", **outside.figures()})
-    overlap = (
-        "A call counts in each window that covers it. Use on other devices is in the quota, not the tokens."
-    )
-    return Report(rows, total.totals.figures(), [*total.notes(), overlap])
+    outside = Sample.sum([])
+    for thread in store.threads(scope.selection, blocks=False):
+        calls = list(filter(scope.selection.bills, thread.calls))
+        covered: set[int] = set()
+        for limit, windows in of_account[thread.user, thread.agent]:
+            for window, own in groupby(calls, partial(_window_of, windows, limit)):
+                if window:
+                    some = list(own)
+                    covered.update(map(id, some))
+                    window.used = Sample.sum([window.used, sample_of_calls(some, scope.prices)])
+        others = (call for call in calls if id(call) not in covered)
+        outside = Sample.sum([outside, sample_of_calls(others, scope.prices)])
+    rows: list[Row[Figures]] = [_row(x, window, scope) for x in sorted(limits) for window in limits[x]]
+    if outside.usage.calls:
+        rows.append(Row({"limit-window": "no reading"}, Figures.of(outside)))
+    billed = bill(store, scope)
+    return Report(rows, total_of(billed), [*billed.notes, _OVERLAP])
 
 
 def _limits_in(store: Store, scope: Scope) -> dict[_Limit, list[_Window]]:
@@ -74,10 +93,8 @@ def _limits_in(store: Store, scope: Scope) -> dict[_Limit, list[_Window]]:
 def _calls_and_readings(store: Store, scope: Scope) -> Iterator[tuple[Thread, Call]]:
     """A reading that came with no call is the account's, whatever project or model is selected."""
     chosen = scope.selection
-    for selection in (
-        chosen,
-        Selection(chosen.since, chosen.until, readings=True).where(agent=chosen.named("agent")),
-    ):
+    of_account = replace(chosen.of_times().where(agent=chosen.named("agent")), readings=True)
+    for selection in chosen, of_account:
         for thread in store.threads(selection, blocks=False):
             yield from ((thread, call) for call in thread.calls if call.quotas and selection.bills(call))
 
@@ -92,31 +109,30 @@ def _joined(in_order: Iterable[_Window]) -> list[_Window]:
     return windows
 
 
-def _window_of(
-    windows: list[_Window], name: str, minutes: int, time: float | None, quotas: tuple[Quota, ...]
-) -> _Window | None:
+def _window_of(windows: list[_Window], limit: _Limit, call: Call) -> _Window | None:
     """The window that the call's own reading names; with no reading, the one that covers its time."""
-    for quota in quotas:
-        if (quota.name, quota.minutes) == (name, minutes) and quota.resets_at:
+    for quota in call.quotas:
+        if (quota.name, quota.minutes) == (limit.name, limit.minutes) and quota.resets_at:
             return windows[bisect_right(windows, quota.resets_at, key=lambda window: window.resets_at) - 1]
-    if quotas or time is None:
+    if call.quotas or call.time is None:
         return None
-    index = bisect_right(windows, time, key=lambda window: window.resets_at)
-    return (
-        windows[index] if index < len(windows) and windows[index].resets_at - minutes * 60 <= time else None
-    )
+    index = bisect_right(windows, call.time, key=lambda window: window.resets_at)
+    if index < len(windows) and windows[index].resets_at - limit.minutes * 60 <= call.time:
+        return windows[index]
+    return None
 
 
-def _row(limit: _Limit, window: _Window, scope: Scope) -> dict[str, Any]:
-    user, agent, name, minutes = limit
+def _row(limit: _Limit, window: _Window, scope: Scope) -> Row[WindowFigures]:
+    minutes = limit.minutes
     length = f"{minutes / 1440:.0f}d" if minutes > 1440 else f"{minutes / 60:.0f}h"
-    return {
-        "limit-window": f"{name} {length} to {scope.selection.local(window.resets_at):%Y-%m-%d %H:%M}",
-        "agent": agent,
-        "user": user or None,
-        "window_minutes": minutes,
-        "resets_at": scope.selection.stamp(window.resets_at),
-        "first_used_percent": window.first[1],
-        "used_percent": window.last[1],
-        **window.totals.figures(),
-    }
+    figures = WindowFigures.of(
+        window.used,
+        agent=limit.agent,
+        user=limit.user or None,
+        window_minutes=minutes,
+        resets_at=scope.selection.stamp(window.resets_at),
+        first_used_percent=window.first[1],
+        used_percent=window.last[1],
+    )
+    resets = scope.selection.local(window.resets_at)
+    return Row({"limit-window": f"{limit.name} {length} to {resets:%Y-%m-%d %H:%M}"}, figures)

@@ -1,247 +1,193 @@
-"""Explains: which content carried the cost, by kind, tool, target and so on."""
+"""The profile: which content carried the cost, by kind, tool, target and so on."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import partial
 from heapq import nlargest
-from itertools import accumulate
-from typing import Any, Final
+from typing import Any, Final, NamedTuple, Self
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from turnmeter.engine.attribution import Attribution, Charge, attribute
+from turnmeter.engine.attribution import Attribution, attribute
+from turnmeter.engine.samples import block_samples, sample_of_charges
+from turnmeter.engine.stale import stale_reads
 from turnmeter.model.cost import Money, dollars
-from turnmeter.model.thread import Block, Kind, Thread, Trait
-from turnmeter.providers.targets import server_of
+from turnmeter.model.sample import Sample
+from turnmeter.model.thread import Kind, Thread
+from turnmeter.query.aggregate import RunningAggregate, aggregate, costliest, in_order_of_time
+from turnmeter.query.labels import Labeller
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
+from turnmeter.reports.bill import bill
+from turnmeter.reports.results import Row
 
 HEAVIEST: Final = 10
 
 
-def _skill_of(thread: Thread, block: Block) -> str:
-    """A skill's own text, and what entered while the client attributed the work to it."""
-    if block.tool.lower() == "skill":
-        return block.target
-    return thread.calls[min(block.enters, len(thread.calls) - 1)].skill if block.kind is not Kind.BASE else ""
-
-
-# A block with no name in a group stands under its kind, in brackets.
-GROUPS: Final[dict[str, Callable[[Thread, Block], str]]] = {
-    "kind": lambda _, block: block.kind.value,
-    "tool": lambda _, block: block.tool,
-    "target": lambda _, block: block.target,
-    "server": lambda _, block: server_of(block.tool),
-    "skill": _skill_of,
-    "subagent": lambda thread, _: thread.subagent or "main",
-    "session": lambda thread, _: thread.session,
-    "project": lambda thread, _: thread.project or "unknown",
-    "agent": lambda thread, _: thread.agent,
-    "user": lambda thread, _: thread.user or "unknown",
-}
-
-
-class Share(Struct, gc=False):
-    """Charges added up."""
-
-    blocks: int = 0
-    tokens: int = 0
-    entry: Money = 0
-    carry: Money = 0
-    rebuild: Money = 0
-    unpriced_tokens: int = 0
-
-    @property
-    def cost(self) -> Money:
-        return self.entry + self.carry + self.rebuild
+class ContentFigures(Struct):
+    cost_usd: float | None
+    share: float | None
+    entry_usd: float
+    carry_usd: float
+    rebuild_usd: float
+    blocks: int
+    tokens: int
+    unpriced_tokens: int
 
     @classmethod
-    def of(cls, charges: Iterable[Charge]) -> "Share":
-        blocks = tokens = entry = carry = rebuild = unpriced = 0
-        for charge in charges:
-            if charge.calls and (charge.tokens or charge.entry):
-                blocks += 1
-                tokens += charge.tokens
-                entry += charge.entry
-                carry += charge.carry
-                rebuild += charge.rebuild
-                unpriced += charge.unpriced_tokens
-        return cls(blocks, tokens, entry, carry, rebuild, unpriced)
-
-    def add(self, other: "Share") -> None:
-        self.blocks += other.blocks
-        self.tokens += other.tokens
-        self.entry += other.entry
-        self.carry += other.carry
-        self.rebuild += other.rebuild
-        self.unpriced_tokens += other.unpriced_tokens
-
-    def figures(self, whole: Money) -> dict[str, Any]:
-        return {
-            "cost_usd": dollars(self.cost) if self.cost or not self.unpriced_tokens else None,
-            "share": self.cost / whole if whole else None,
-            "entry_usd": dollars(self.entry),
-            "carry_usd": dollars(self.carry),
-            "rebuild_usd": dollars(self.rebuild),
-            "blocks": self.blocks,
-            "tokens": self.tokens,
-            "unpriced_tokens": self.unpriced_tokens,
-        }
+    def of(cls, sample: Sample, whole: Money, **more: Any) -> Self:
+        cost = sample.cost
+        return cls(
+            cost_usd=cost.usd,
+            share=cost.amount / whole if whole else None,
+            entry_usd=dollars(cost.entry),
+            carry_usd=dollars(cost.carry),
+            rebuild_usd=dollars(cost.rebuild),
+            blocks=sample.usage.blocks,
+            tokens=sample.usage.block_tokens,
+            unpriced_tokens=cost.unpriced_tokens,
+            **more,
+        )
 
 
-class Heavy(Struct):
-    """One block that cost much."""
+class ContentTotal(ContentFigures):
+    unattributed_share: float | None
+    rescaled_steps: int
 
+
+class HeavyBlock(Struct):
     session: str
-    charge: Charge
-
-    def figures(self) -> dict[str, Any]:
-        block, charge = self.charge.block, self.charge
-        names = {
-            "session": self.session,
-            "kind": block.kind.value,
-            "tool": block.tool,
-            "target": block.target,
-        }
-        return names | {"tokens": charge.tokens, "calls": charge.calls, "cost_usd": dollars(charge.cost)}
+    kind: str
+    tool: str
+    target: str
+    tokens: int
+    calls: int
+    cost_usd: float
+    session_share: float | None = None
 
 
-class Profile:
-    """The profiles of any two sets of threads add up."""
+class UnusedTool(Struct):
+    tool: str
+    tokens: int
+    cost_usd: float
 
-    def __init__(self, by: tuple[str, ...]) -> None:
-        self.by = by
-        self.groups: defaultdict[tuple[str, ...], Share] = defaultdict(Share)
-        self.definitions: defaultdict[str, Share] = defaultdict(Share)
-        self.called: set[str] = set()
-        self.stale: defaultdict[str, Money] = defaultdict(int)
-        self.heaviest: list[Heavy] = []
-        self._least_heavy: Money = 0  # what a block must cost to join them
-        self.unattributed: Money = 0
-        self.rescaled_steps = 0
 
-    def add_thread(self, thread: Thread, attribution: Attribution) -> None:
-        # Blocks that no group tells apart are added up first, since naming them is the slow part.
-        alike: defaultdict[tuple[object, ...], list[Charge]] = defaultdict(list)
-        by_call = "skill" in self.by
-        for charge in attribution.charges:
-            block = charge.block
-            alike[block.kind, block.tool, block.target, not block.size, by_call and block.enters].append(
-                charge
-            )
-        named: list[Charge] = []
-        for charges in alike.values():
-            block, share = charges[0].block, Share.of(charges)
-            if block.kind is Kind.TOOL_CALL:
-                self.called.add(block.tool)
-            if not share.blocks:
-                continue
-            self.groups[tuple([GROUPS[name](thread, block) or f"({block.kind})" for name in self.by])].add(
-                share
-            )
-            if block.kind is Kind.TOOL_DEFINITION and block.size and block.tool:
-                self.definitions[block.tool].add(share)
-            elif block.kind is Kind.UNATTRIBUTED:
-                self.unattributed += share.cost
-            elif (block.size or block.image) and share.cost > self._least_heavy:
-                named += charges
-        self._keep_heaviest(Heavy(thread.session, x) for x in named if x.cost > self._least_heavy)
+class StaleRead(Struct):
+    target: str
+    cost_usd: float
+
+
+class Profile(Struct):
+    rows: list[Row[ContentFigures]]
+    total: ContentTotal
+    heaviest_blocks: list[HeavyBlock]
+    unused_tools: list[UnusedTool]
+    stale_reads: list[StaleRead]
+    notes: list[str]
+    rest: ContentFigures | None  # the rows beyond the top ones, added up
+
+
+class _Heavy(NamedTuple):
+    cost: Money
+    session: str
+    kind: str
+    tool: str
+    target: str
+    tokens: int
+    calls: int
+
+
+class Content(Struct):
+    """What a profile is made from, for some threads."""
+
+    samples: list[Sample] = []
+    definitions: list[Sample] = []  # of tools, labelled with the tool
+    called: set[str] = set()
+    stale: Counter[str] = field(default_factory=Counter)
+    heaviest: list[_Heavy] = []
+    unattributed: Money = 0
+    rescaled_steps: int = 0
+
+    def add_thread(self, thread: Thread, attribution: Attribution, scope: Scope, by: Sequence[str]) -> None:
+        selection = scope.selection
+        self.samples += block_samples(thread, scope, Labeller(by, selection.zone), attribution)
+        self.called.update(block.tool for block in thread.blocks if block.kind is Kind.TOOL_CALL)
+        self.rescaled_steps += attribution.layout.rescaled
+        if selection.filtered.of_blocks:
+            charges = [charge for charge in attribution.charges if selection.has_block(thread, charge.block)]
+            attribution = attribution._replace(charges=charges)
+        self._note_single_blocks(thread, attribution)
         for target, cost in stale_reads(attribution):
             self.stale[target] += cost
-        self.rescaled_steps += attribution.layout.rescaled
 
-    def merge(self, other: "Profile") -> None:
-        for key, share in other.groups.items():
-            self.groups[key].add(share)
-        for tool, share in other.definitions.items():
-            self.definitions[tool].add(share)
-        for target, cost in other.stale.items():
-            self.stale[target] += cost
-        self.called |= other.called
-        self.unattributed += other.unattributed
-        self.rescaled_steps += other.rescaled_steps
-        self._keep_heaviest(other.heaviest)
-
-    def _keep_heaviest(self, more: Iterable[Heavy]) -> None:
-        self.heaviest = nlargest(HEAVIEST, [*self.heaviest, *more], key=lambda x: (x.charge.cost, x.session))
-        if len(self.heaviest) == HEAVIEST:
-            self._least_heavy = self.heaviest[-1].charge.cost - 1
-
-    @property
-    def total(self) -> Share:
-        total = Share()
-        for share in self.groups.values():
-            total.add(share)
-        return total
-
-    def rows(self) -> list[dict[str, Any]]:
-        whole = self.total.cost
-        ranked = sorted(
-            self.groups.items(), key=lambda item: (-item[1].cost, -item[1].unpriced_tokens, item[0])
-        )
-        return [dict(zip(self.by, key, strict=True)) | share.figures(whole) for key, share in ranked]
-
-    def figures(self) -> dict[str, Any]:
-        total = self.total
-        unused = [(tool, share) for tool, share in self.definitions.items() if tool not in self.called]
-        return {
-            "rows": self.rows(),
-            "total": total.figures(total.cost)
-            | {
-                "unattributed_share": self.unattributed / total.cost if total.cost else None,
-                "rescaled_steps": self.rescaled_steps,
-            },
-            "heaviest_blocks": [heavy.figures() for heavy in self.heaviest],
-            "unused_tools": [
-                {"tool": tool, "tokens": share.tokens // share.blocks, "cost_usd": dollars(share.cost)}
-                for tool, share in sorted(unused, key=lambda item: (-item[1].cost, item[0]))
-            ],
-            "stale_reads": [
-                {"target": target, "cost_usd": dollars(cost)}
-                for target, cost in sorted(self.stale.items(), key=lambda item: (-item[1], item[0]))
-            ],
-        }
+    def _note_single_blocks(self, thread: Thread, attribution: Attribution) -> None:
+        least = self.heaviest[-1].cost if len(self.heaviest) == HEAVIEST else 1
+        for charge in attribution.charges:
+            block = charge.block
+            if block.kind is Kind.TOOL_DEFINITION and block.size and block.tool:
+                self.definitions.append(sample_of_charges([charge], {"tool": block.tool}))
+            elif block.kind is Kind.UNATTRIBUTED:
+                self.unattributed += charge.cost
+            elif (block.size or block.image) and charge.cost >= least:
+                names = thread.session, block.kind.value, block.tool, block.target
+                self.heaviest.append(_Heavy(charge.cost, *names, charge.tokens, charge.calls))
+        self.heaviest = nlargest(HEAVIEST, self.heaviest)
 
 
-def stale_reads(attribution: Attribution) -> Iterator[tuple[str, Money]]:
-    """What each file read cost to carry after its file was edited, or read again in the same way."""
-    read_rates: list[Money] = []
-    arguments: dict[str, int] = {}
-    current: defaultdict[str, list[Charge]] = defaultdict(list)
-    for charge in attribution.charges:
-        block = charge.block
-        if not (block.traits & (Trait.READS | Trait.EDITS) and block.target):
-            continue
-        if block.kind is Kind.TOOL_CALL:
-            arguments[block.tool_call_id] = block.fingerprint
-        elif block.kind is Kind.TOOL_RESULT and not block.traits & Trait.ERROR:
-            fresh = []
-            for read in current[block.target]:
-                again = arguments.get(read.block.tool_call_id) == arguments.get(block.tool_call_id)
-                if not block.traits & Trait.EDITS and (not again or read.block.enters == block.enters):
-                    fresh.append(read)
-                    continue
-                read_rates = read_rates or list(
-                    accumulate((x.cache_read if x else 0 for x in attribution.rates), initial=0)
-                )
-                leaves = len(read_rates) - 1 if read.block.leaves is None else read.block.leaves
-                if (
-                    cost := min(read.tokens * (read_rates[leaves] - read_rates[block.enters]), read.cost)
-                ) > 0:
-                    yield block.target, cost
-            current[block.target] = [*fresh, charge] if block.traits & Trait.READS else fresh
+def profile(store: Store, scope: Scope, by: Sequence[str] = ("kind",), top: int | None = None) -> Profile:
+    return profile_of(content(store, scope, by), by, bill(store, scope).notes, top)
 
 
-def profile_threads(scope: Scope, by: tuple[str, ...], threads: Iterable[Thread]) -> Profile:
-    result = Profile(by)
+def content(store: Store, scope: Scope, by: Sequence[str]) -> Content:
+    whole, samples, definitions = Content(), RunningAggregate(by), RunningAggregate(["tool"])
+    for part in store.analyse(partial(_content_of, tuple(by)), scope):
+        samples.add(part.samples)
+        definitions.add(part.definitions)
+        whole.called |= part.called
+        whole.stale.update(part.stale)
+        whole.heaviest += part.heaviest
+        whole.unattributed += part.unattributed
+        whole.rescaled_steps += part.rescaled_steps
+    whole.samples = samples.groups()
+    whole.definitions = definitions.groups()
+    return whole
+
+
+def _content_of(by: tuple[str, ...], scope: Scope, threads: Iterable[Thread]) -> Content:
+    part = Content()
     for thread in threads:
         if any(map(scope.selection.bills, thread.calls)):
-            result.add_thread(thread, attribute(thread, scope))
-    return result
+            part.add_thread(thread, attribute(thread, scope), scope, by)
+    part.samples = aggregate(part.samples, by)
+    part.definitions = aggregate(part.definitions, ["tool"])
+    return part
 
 
-def profile(store: Store, scope: Scope, by: tuple[str, ...]) -> Profile:
-    result = Profile(by)
-    for part in store.map(partial(profile_threads, scope, by), scope.selection):
-        result.merge(part)
-    return result
+def profile_of(found: Content, by: Sequence[str], notes: list[str], top: int | None = None) -> Profile:
+    total = Sample.sum(found.samples)
+    whole = total.cost.amount
+    groups, rest = costliest(aggregate(found.samples, by), top)
+    return Profile(
+        rows=[Row(group.labels, ContentFigures.of(group, whole)) for group in in_order_of_time(groups, by)],
+        total=ContentTotal.of(
+            total,
+            whole,
+            unattributed_share=found.unattributed / whole if whole else None,
+            rescaled_steps=found.rescaled_steps,
+        ),
+        heaviest_blocks=[
+            HeavyBlock(x.session, x.kind, x.tool, x.target, x.tokens, x.calls, dollars(x.cost))
+            for x in nlargest(HEAVIEST, found.heaviest)
+        ],
+        unused_tools=[
+            UnusedTool(x.labels["tool"], x.usage.block_tokens // x.usage.blocks, dollars(x.cost.amount))
+            for x in aggregate(found.definitions, ["tool"])
+            if x.usage.blocks and x.labels["tool"] not in found.called
+        ],
+        stale_reads=[
+            StaleRead(target, dollars(cost))
+            for target, cost in sorted(found.stale.items(), key=lambda item: (-item[1], item[0]))
+        ],
+        notes=notes,
+        rest=ContentFigures.of(rest, whole) if rest else None,
+    )

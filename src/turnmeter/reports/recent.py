@@ -13,15 +13,15 @@ LONG_HISTORY_CALLS: Final = 20_000
 
 
 def recent_if_long(store: Store, scope: Scope) -> Scope:
-    """A long history is narrowed to its last days. A short one is all needed."""
+    """The scope, narrowed to its last days if its history is long and it names no start."""
     selection = scope.selection
-    if selection.since is not None:
+    if selection.since is not None or selection.filtered.of_days:
         return scope
     tallies = [
         x
-        for _, tallies in store.tallies(selection, Grain(("day",), scope.prices))
-        for x in tallies
-        if x.time and selection.has(x.time, x.setup)
+        for thread, tallies in store.tallies(selection, Grain(("day",), scope.prices))
+        for x in selection.tallies_in(thread, tallies)
+        if x.time
     ]
     if sum(tally.calls for tally in tallies) <= LONG_HISTORY_CALLS:
         return scope

@@ -10,7 +10,8 @@ from turnmeter.model.cost import dollars
 from turnmeter.model.thread import Setup
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
-from turnmeter.reports.usage import GrandTotal, Report, priced_tallies
+from turnmeter.reports.totals import Report
+from turnmeter.reports.usage import GrandTotal, priced_tallies
 from turnmeter.rules.models import maker_of, plain_name
 
 COUNTS: Final = ("input", "cache_write", "cache_read", "output")

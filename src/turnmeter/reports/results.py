@@ -21,6 +21,11 @@ class MinorNote(str):
 LIST_PRICES: Final = MinorNote("Dollars are list-price equivalents; a subscription is billed differently.")
 
 
+def prefixed(subject: str, note: str) -> str:
+    """A note about one of several things, which stays minor if it was."""
+    return type(note)(f"{subject}: {note}")
+
+
 class Row(Generic[F]):
     """One group of a report: its name in each dimension, and its figures. In JSON the two are one object."""
 

@@ -1,12 +1,17 @@
 """The figures that every report row shows, added up from priced tallies."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from turnmeter.engine.tallies import Tally
+from turnmeter.engine.tallies import Tally, tallies_of
 from turnmeter.model.cost import Money, dollars
+from turnmeter.model.thread import Call, Thread
+from turnmeter.query.selection import Scope
+from turnmeter.query.store import Store
+from turnmeter.reports.bill import priced_tallies
+from turnmeter.reports.results import LIST_PRICES
 from turnmeter.rules.prices.rates import Rates
 
 
@@ -101,3 +106,52 @@ class Totals(Struct):
             yield f"{self.cache_unknown:,} input tokens came with no cache counts and are priced as uncached."
         if self.undated:
             yield f"{self.undated:,} calls have no time and are priced at today's rates."
+
+
+class Report(NamedTuple):
+    """Rows and a total under their JSON names, and what a reader should know about them."""
+
+    rows: list[dict[str, Any]]
+    total: dict[str, Any]
+    notes: list[str]
+
+
+class GrandTotal:
+    """The total of a selection, with the notes that go under any figure derived from it."""
+
+    def __init__(self) -> None:
+        self.totals = Totals()
+        self._unpriced: set[str] = set()
+        self._assumptions: set[str] = set()
+
+    def add(self, tally: Tally, rates: Rates) -> None:
+        self.totals.add(tally, rates)
+        if rates.missing and rates.unpriced_tokens(tally):
+            self._unpriced.add(tally.setup.model or "an unnamed model")
+        if tally.meters:
+            self._assumptions.update(
+                f"{fee.capitalize()} has no price here." for fee in rates.unpriced_fees(tally)
+            )
+        self._assumptions.update(rates.assumptions)
+
+    def notes(self) -> list[str]:
+        notes = [LIST_PRICES, *self.totals.caveats(), *sorted(self._assumptions)]
+        if self._unpriced:
+            models = sorted(self._unpriced)
+            named = ", ".join(models[:5]) + (f" and {len(models) - 5} more" if len(models) > 5 else "")
+            tokens = f"{self.totals.unpriced_tokens:,} tokens"
+            notes.insert(0, f"{tokens} are unpriced ({named}); add rates or aliases in the settings file.")
+        return notes
+
+
+def priced_calls(store: Store, scope: Scope) -> Iterator[tuple[Thread, Call, Tally, Rates]]:
+    for thread in store.threads(scope.selection, blocks=False):
+        for call in filter(scope.selection.bills, thread.calls):
+            yield thread, call, tallies_of([call])[0], scope.prices.of(call)
+
+
+def grand_total(store: Store, scope: Scope) -> GrandTotal:
+    total = GrandTotal()
+    for _, tally, rates in priced_tallies(store, scope, by=()):
+        total.add(tally, rates)
+    return total

@@ -9,6 +9,7 @@ from typing import Any, Final, NamedTuple, TypeAlias, TypeVar
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
+from turnmeter.engine.subagents import subagents_with_logs, with_missing_spawns
 from turnmeter.engine.tallies import Tally
 from turnmeter.model.thread import Thread
 from turnmeter.query.dimensions import OF_CONTENT
@@ -63,6 +64,11 @@ class BatchedStore(ABC):
 
     @abstractmethod
     def batches(self, selection: Selection, blocks: bool) -> list[Batch]: ...
+
+    def lacking_subagents(self, selection: Selection) -> Iterable[Thread]:
+        parents = [thread for thread, _ in self.tallies(selection) if thread.spawns]
+        everything = (thread for thread, _ in self.tallies(Selection()))
+        return with_missing_spawns(parents, subagents_with_logs(everything)) if parents else ()
 
     def run(self, jobs: Sequence[Job[T]]) -> Iterator[T]:
         """The results in the order of the jobs."""

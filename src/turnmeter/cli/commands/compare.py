@@ -15,9 +15,10 @@ from turnmeter.errors import TurnmeterError
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
 from turnmeter.render.terminal.compare import MAX_SIDES, draw_comparison
+from turnmeter.reports.results import cells_of
 from turnmeter.reports.tasks.attempts import Run, Runs, all_runs, select
-from turnmeter.reports.tasks.comparison import Side, compare
-from turnmeter.reports.tasks.report import grouped
+from turnmeter.reports.tasks.comparison import Side, SideFigures, compare
+from turnmeter.reports.tasks.groups import grouped
 from turnmeter.reports.tasks.sides import runs_named
 from turnmeter.store.inputs import Inputs
 
@@ -64,10 +65,10 @@ def command(
         finder = _Finder(stack, replace(shared, paths=(*sources, *names), demo=False).scope(scope), shared)
         sides = finder.split(by) if by else list(finder.named(names))
         result = compare(sides, scope, **options)
-    result["notes"] = [*finder.notes, *result["notes"]]
+    result.notes = [*finder.notes, *result.notes]
     if output.format == "csv":
-        result["notes"] = [*result["warnings"], *result["notes"]]
-    output.emit(result, list(map(_flat, result["sides"])), lambda: draw_comparison(result))
+        result.notes = [*result.warnings, *result.notes]
+    output.emit(result, list(map(_flat, result.sides)), lambda: draw_comparison(result))
 
 
 class _Finder:
@@ -107,10 +108,10 @@ class _Finder:
         return found.attempts or found.sessions
 
 
-def _flat(side: dict[str, Any]) -> dict[str, Any]:
+def _flat(side: SideFigures) -> dict[str, Any]:
     """A CSV cell holds one number, so an interval takes two."""
     row: dict[str, Any] = {}
-    for name, value in side.items():
+    for name, value in cells_of(side).items():
         if "interval" in name:
             low, high = value or (None, None)
             row |= {name.replace("interval", "low"): low, name.replace("interval", "high"): high}

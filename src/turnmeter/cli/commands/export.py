@@ -8,14 +8,14 @@ import click
 
 from turnmeter.cli.options.common import input_options
 from turnmeter.cli.options.sharing import FILE, anonymize_option, anonymized, created, spare_inputs
-from turnmeter.cli.output import notice
+from turnmeter.cli.output import notes_option, notices
 from turnmeter.errors import TurnmeterError
 from turnmeter.extras import install_command
 from turnmeter.query.disk_rows import DiskRows
 from turnmeter.query.selection import Scope
 from turnmeter.render.terminal.table import write_csv
+from turnmeter.reports.bill import bill
 from turnmeter.reports.export import COLUMNS, call_rows
-from turnmeter.reports.usage import grand_total
 from turnmeter.store.inputs import Inputs
 from turnmeter.store.ledger.pool import batched
 
@@ -59,6 +59,7 @@ _WRITERS = {".csv": _write_csv, ".xlsx": _write_xlsx, ".parquet": _write_parquet
     help="A .csv, .xlsx or .parquet file. Without it, CSV is printed.",
 )
 @anonymize_option
+@notes_option
 @input_options
 def command(inputs: Inputs, scope: Scope, target: Path | None, secret: str | None) -> None:
     """Write one row a call as CSV, Parquet or a live workbook.
@@ -73,12 +74,11 @@ def command(inputs: Inputs, scope: Scope, target: Path | None, secret: str | Non
     with inputs.store() as store:
         store, scope = anonymized(store, scope, secret)
         rows = call_rows(store, scope)
-        notes = grand_total(store, scope).notes()
+        notes = bill(store, scope).notes
     if target:
         with created(target) as file:
             _WRITERS[target.suffix.lower()](rows, file)
         notes.append(f"Wrote {len(rows):,} rows to {target}.")
     else:
         write_csv(rows, sys.stdout)
-    for note in notes:
-        notice(note)
+    notices(notes)

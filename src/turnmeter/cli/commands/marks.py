@@ -11,12 +11,12 @@ from turnmeter.cli.inputs import inputs_of
 from turnmeter.cli.output import Output, notice, output_options
 from turnmeter.errors import TurnmeterError
 from turnmeter.model.thread import Attempt
+from turnmeter.query.dimensions import OUTCOMES
 from turnmeter.query.marks import Mark, without_places
 from turnmeter.query.selection import Scope, Selection
 from turnmeter.query.store import Store
 from turnmeter.render.terminal import text
 from turnmeter.render.terminal.table import Column, table
-from turnmeter.reports.tasks.report import OUTCOMES
 from turnmeter.reports.timeline import choose_session
 from turnmeter.rules.prices.lookup import Prices
 from turnmeter.store.ledger.marks import load_marks, save_marks

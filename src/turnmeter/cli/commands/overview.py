@@ -21,17 +21,17 @@ def command(inputs: Inputs, scope: Scope, output: Output) -> None:
     """The trend and where the money went; also plain `turnmeter`."""
     with inputs.store() as store:
         result = overview(store, recent_if_long(store, scope))
-        is_empty = not result["sessions"] and not inputs.paths and not any(store.tallies(Selection()))
-        empty = "" if result["sessions"] else why_empty(store, scope)
+        is_empty = not result.sessions and not inputs.paths and not any(store.tallies(Selection()))
+        empty = "" if result.sessions else why_empty(store, scope)
 
     def draw() -> str:
         if is_empty:
             return draw_nothing_found(
                 [*(x for source in SOURCES for x in places_of(source)), *inputs.extra_folders]
             )
-        return draw_overview(result, _same_data(inputs)) if result["sessions"] else empty or "No calls."
+        return draw_overview(result, _same_data(inputs)) if result.sessions else empty or "No calls."
 
-    output.emit(result, result["rows"], draw)
+    output.emit(result, result.rows, draw)
 
 
 def _same_data(inputs: Inputs) -> str:

@@ -11,9 +11,9 @@ from turnmeter.cli.output import notice
 from turnmeter.errors import TurnmeterError
 from turnmeter.query.selection import Scope, Selection
 from turnmeter.render.terminal import text
-from turnmeter.render.terminal.profile import share_table
+from turnmeter.render.terminal.profile import profile_table
+from turnmeter.reports.bill import bill
 from turnmeter.reports.profile import profile
-from turnmeter.reports.usage import grand_total
 from turnmeter.rules.prices.lookup import Prices
 from turnmeter.settings import load_settings
 
@@ -89,16 +89,15 @@ def command(
 def _show_profile(path: Path, scope: Scope) -> bool:
     """On stderr, since stdout is the program's. False if there were no calls."""
     with inputs_of((str(path),)).store() as store:
-        grand = grand_total(store, scope)
-        total = grand.totals
+        total = bill(store, scope).total.usage
         if not total.calls:
             return False
-        figures = profile(store, scope, ("kind",)).figures()
+        result = profile(store, scope, ("kind",))
     calls = text.counted(total.calls, "call") + f", {total.failed:,} failed" * bool(total.failed)
     parts = [
         text.heading(f"Recorded {calls}"),
-        share_table(figures["rows"], ("kind",), _ROWS, figures["total"]) if figures["rows"] else "",
-        text.notes(grand.notes()),
+        profile_table(result, ("kind",), _ROWS) if result.rows else "",
+        text.notes(result.notes),
         text.style(text.safe(f"More: turnmeter profile --by tool {path}"), dim=True),
     ]
     click.echo("\n" + "\n".join(filter(None, parts)), err=True)

@@ -7,7 +7,8 @@ from turnmeter.cli.options.common import input_options
 from turnmeter.cli.output import Output, output_options
 from turnmeter.query.selection import Scope
 from turnmeter.render.terminal.session import draw_session
-from turnmeter.reports.timeline import choose_session, session_figures
+from turnmeter.reports.results import cells_of
+from turnmeter.reports.timeline import choose_session, timeline
 from turnmeter.store.inputs import Inputs
 
 
@@ -32,10 +33,10 @@ def command(inputs: Inputs, scope: Scope, output: Output, follow: bool) -> None:
 
         return follow_session(inputs, scope, output)
     with inputs.store() as store:
-        session = session_figures(store, scope, choose_session(store, scope))
+        session = timeline(store, scope, choose_session(store, scope))
     rows = [
-        {"thread": thread["thread"], **{key: value for key, value in call.items() if key != "kinds"}}
-        for thread in session["threads"]
-        for call in thread["calls"]
+        {"thread": thread.thread, **{key: value for key, value in cells_of(call).items() if key != "kinds"}}
+        for thread in session.threads
+        for call in thread.calls
     ]
     return output.emit(session, rows, lambda: draw_session(session))

@@ -5,6 +5,7 @@ import click
 from turnmeter.cli.commands.marks import COMMANDS
 from turnmeter.cli.options.common import input_options
 from turnmeter.cli.output import Output, output_options
+from turnmeter.query.dimensions import OF_CALLS
 from turnmeter.query.selection import Scope
 from turnmeter.render.terminal.tasks import draw_tasks
 from turnmeter.reports.tasks.report import tasks
@@ -28,8 +29,7 @@ class _Tasks(click.Command):
     multiple=True,
     default=["model"],
     metavar="NAMES",
-    help="Group by model, config, task, attempt, outcome, agent, project, day, week, month or any tag."
-    "  [default: model]",
+    help=f"Group by {', '.join(OF_CALLS)} or any tag.  [default: model]",
 )
 @click.option(
     "--top", type=click.IntRange(1), default=40, metavar="N", show_default=True, help="Rows to draw."
@@ -48,4 +48,4 @@ def command(inputs: Inputs, scope: Scope, output: Output, by: tuple[str, ...], t
     by = tuple(dict.fromkeys(name.strip() for names in by for name in names.split(",")))
     with inputs.store() as store:
         result = tasks(store, scope, by)
-    output.emit(result._asdict(), result.rows, lambda: draw_tasks(result, by, top))
+    output.emit(result, result.rows, lambda: draw_tasks(result, by, top))

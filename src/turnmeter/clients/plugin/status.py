@@ -15,7 +15,7 @@ from turnmeter.model.cost import Money, dollars
 from turnmeter.model.thread import Flag, Thread
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
-from turnmeter.reports.tasks.bootstrap import FEWEST_UNITS, Sample, margins
+from turnmeter.reports.tasks.bootstrap import FEWEST_UNITS, Ratio, margins
 
 _WIDEST_MARGIN: Final = 100  # as a logarithm; beyond it the interval says nothing
 
@@ -160,7 +160,7 @@ def _difference(
         return None
     ratio = (sum(new) / sum(new_prompts)) / (sum(old) / sum(old_prompts))
     if min(len(new), len(old)) >= FEWEST_UNITS:
-        reach = margins([Sample([new], [new_prompts]), Sample([old_prompts], [old])], seed=0)
+        reach = margins([Ratio([new], [new_prompts]), Ratio([old_prompts], [old])], seed=0)
         if max(reach) < _WIDEST_MARGIN:
             return Difference(ratio - 1, (ratio * exp(-reach.below) - 1, ratio * exp(reach.above) - 1))
     return Difference(ratio - 1, None)

@@ -1,10 +1,10 @@
 """A profile in speedscope's file format, with dollars for weights."""
 
+from collections.abc import Sequence
 from typing import Final
 
 from msgspec import json
 
-from turnmeter.model.cost import dollars
 from turnmeter.model.thread import Kind
 from turnmeter.reports.profile import Profile
 
@@ -12,19 +12,17 @@ _VALUES: Final = ("cost", "entry", "carry", "rebuild")
 _UNNAMED: Final = frozenset(f"({kind})" for kind in Kind)
 
 
-def speedscope(profile: Profile) -> bytes:
-    """One profile for the cost, and one for each of its three parts. A group is a stack."""
+def speedscope(profile: Profile, by: Sequence[str]) -> bytes:
+    """One profile for the cost, and one for each of its three parts. A row is a stack."""
     frames: dict[tuple[str, str], int] = {}
     stacks = []
-    for names, share in sorted(profile.groups.items(), key=lambda group: group[0]):
+    for row in sorted(profile.rows, key=lambda row: [*row.labels.values()]):
         # Beside its kind, a block with no tool or target needs no frame to say so.
-        named = [
-            x for x in zip(profile.by, names, strict=True) if x[1] not in _UNNAMED or "kind" not in profile.by
-        ]
-        stacks.append(([frames.setdefault(frame, len(frames)) for frame in named], share))
+        named = [frame for frame in row.labels.items() if frame[1] not in _UNNAMED or "kind" not in by]
+        stacks.append(([frames.setdefault(frame, len(frames)) for frame in named], row.figures))
     profiles = []
     for value in _VALUES:
-        samples = [(stack, amount) for stack, share in stacks if (amount := getattr(share, value))]
+        samples = [(stack, usd) for stack, figures in stacks if (usd := getattr(figures, f"{value}_usd"))]
         if samples or value == "cost":
             profiles.append(
                 {
@@ -32,9 +30,9 @@ def speedscope(profile: Profile) -> bytes:
                     "name": f"{value.capitalize()} in dollars",
                     "unit": "none",
                     "startValue": 0,
-                    "endValue": dollars(sum(amount for _, amount in samples)),
+                    "endValue": getattr(profile.total, f"{value}_usd") or 0,
                     "samples": [stack for stack, _ in samples],
-                    "weights": [dollars(amount) for _, amount in samples],
+                    "weights": [usd for _, usd in samples],
                 }
             )
     return json.encode(

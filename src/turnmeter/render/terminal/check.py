@@ -7,6 +7,7 @@ from typing import Final
 from turnmeter.render.terminal import text
 from turnmeter.render.terminal.compare import change_table
 from turnmeter.render.terminal.table import Column, Row, table
+from turnmeter.reports.results import cells_of
 from turnmeter.reports.tasks.metrics import is_share
 
 _SHOWN: Final = 6
@@ -70,7 +71,7 @@ def draw_check(result: Row) -> str:
     if result["has_baseline"]:
         why = change_table(_GREW, content, ("before", "now"))
     else:
-        why = text.section(_DEAREST, table(_CONTENT, content[:_SHOWN]))
+        why = text.section(_DEAREST, table(_CONTENT, list(map(cells_of, content[:_SHOWN]))))
     parts = [
         table(_CHECKS, list(map(_cells, result["checks"]))),
         "\n".join(text.paragraph(finding, "- ") for finding in _findings(result)),
@@ -88,7 +89,7 @@ def as_markdown(result: Row) -> str:
         _markdown_table(_CHECKS if grew else _CHECKS[:-1], list(map(_cells, result["checks"]))),
         "\n".join(f"- {_escaped(line)}" for line in [*_findings(result), *result["notes"]]),
     ]
-    if content := result["content"][:_SHOWN]:
+    if content := list(map(cells_of, result["content"][:_SHOWN])):
         columns = (*_CONTENT, *_GROWTH) if grew else _CONTENT
         parts += [f"**{_GREW if grew else _DEAREST}**", _markdown_table(columns, content)]
     return "\n\n".join(filter(None, parts)) + "\n\n"

@@ -7,6 +7,9 @@ from typing import Any, Final
 from turnmeter.render.terminal import text
 from turnmeter.render.terminal.table import Column, Row, table
 from turnmeter.render.terminal.tasks import cost_cell
+from turnmeter.reports.results import cells_of
+from turnmeter.reports.tasks.breakdown import Change
+from turnmeter.reports.tasks.comparison import Choice, Comparison, Verdict
 
 MAX_SIDES: Final = len(ascii_letters)
 
@@ -52,30 +55,28 @@ _LINES: Final[dict[str, Callable[[Row], str | None]]] = {
 }
 
 
-def draw_comparison(result: Row) -> str:
-    sides = result["sides"]
+def draw_comparison(result: Comparison) -> str:
+    sides = list(map(cells_of, result.sides))
     letters = {side["side"]: letter for side, letter in zip(sides, _LETTERS, strict=False)}
     names = letters if any(len(name) > _LONGEST_NAME for name in letters) else {x: x for x in letters}
     parts = ["\n".join(text.paragraph(name, f"{letter}  ") for name, letter in letters.items())]
     widest = max(len(cell(side) or "") for side in sides for cell in _LINES.values())
     abreast = max(1, (text.screen_width() - max(map(len, _LINES))) // (widest + 2))
     parts += [_abreast(sides[at : at + abreast], letters) for at in range(0, len(sides), abreast)]
-    parts.append("\n".join(text.paragraph(warning, fg="yellow") for warning in result["warnings"]))
-    for comparison in result["comparisons"]:
+    parts.append("\n".join(text.paragraph(warning, fg="yellow") for warning in result.warnings))
+    for comparison in result.comparisons:
         parts.append(text.paragraph(_verdict(comparison, names), bold=True))
-        if len(sides) == 2 or comparison["side"] == result["choice"]["side"]:
-            pair = letters[comparison["against"]], letters[comparison["side"]]
-            parts.append(change_table("Why: an attempt's bill", comparison["bill"], pair))
-            parts.append(change_table("Why: an attempt's content", comparison["content"], pair))
-    if len(sides) > 2 or result["choice"]["min_success"]:
+        if len(sides) == 2 or comparison.side == result.choice.side:
+            pair = letters[comparison.against], letters[comparison.side]
+            parts.append(change_table("Why: an attempt's bill", comparison.bill, pair))
+            parts.append(change_table("Why: an attempt's content", comparison.content, pair))
+    if len(sides) > 2 or result.choice.min_success:
         parts += [
             "\n".join(_curve(sides, letters)),
-            text.paragraph(_choice(result["choice"], names), bold=True),
+            text.paragraph(_choice(result.choice, names), bold=True),
         ]
-    method = (
-        f"Intervals resample {result['resampled']}{', in pairs' * result['paired']} (seed {result['seed']})."
-    )
-    return "\n\n".join(filter(None, [*parts, text.notes([method, *result["notes"]])]))
+    method = f"Intervals resample {result.resampled}{', in pairs' * result.paired} (seed {result.seed})."
+    return "\n\n".join(filter(None, [*parts, text.notes([method, *result.notes])]))
 
 
 def _abreast(sides: Sequence[Row], letters: dict[str, str]) -> str:
@@ -85,24 +86,22 @@ def _abreast(sides: Sequence[Row], letters: dict[str, str]) -> str:
     return table([Column("name", ""), *(Column(name, name, str) for name in names)], rows)
 
 
-def _verdict(comparison: Row, names: dict[str, str]) -> str:
-    side, against, ratio = names[comparison["side"]], names[comparison["against"]], comparison["ratio"]
-    if cheaper := names.get(comparison["cheaper"]):
+def _verdict(comparison: Verdict, names: dict[str, str]) -> str:
+    side, against, ratio = names[comparison.side], names[comparison.against], comparison.ratio
+    if cheaper := names.get(comparison.cheaper or ""):
         verdict = f"{cheaper} is cheaper per success than {against if cheaper == side else side}."
     else:
-        verdict = (
-            f"Per success, the data cannot tell {side} from {against}: {comparison['undecided_because']}."
-        )
+        verdict = f"Per success, the data cannot tell {side} from {against}: {comparison.undecided_because}."
     if ratio is not None:
-        ends = comparison["ratio_interval"]
+        ends = comparison.ratio_interval
         interval = f" (95% interval {_interval(ends, '{:.3g}'.format)})" if ends else ""
         verdict += f" A success costs {ratio:.3g} times as much with {side}{interval}."
-    elif comparison["attempt_ratio"] is not None:
-        verdict += f" An attempt costs {comparison['attempt_ratio']:.3g} times as much with {side}."
+    elif comparison.attempt_ratio is not None:
+        verdict += f" An attempt costs {comparison.attempt_ratio:.3g} times as much with {side}."
     return verdict
 
 
-def change_table(title: str, changes: Sequence[Row], names: tuple[str, str]) -> str:
+def change_table(title: str, changes: Sequence[Change], names: tuple[str, str]) -> str:
     if not changes:
         return ""
     columns = (
@@ -113,7 +112,8 @@ def change_table(title: str, changes: Sequence[Row], names: tuple[str, str]) -> 
         Column("after_usd", names[1], text.money),
         Column("change_usd", "change", lambda change: "+" * (change >= 0.00005) + text.money(change)),
     )
-    rows, rest = list(changes[:_REASONS]), changes[_REASONS:]
+    cells = list(map(cells_of, changes))
+    rows, rest = cells[:_REASONS], cells[_REASONS:]
     if rest:
         rows.append(
             {"name": f"{len(rest):,} more"} | {x.key: sum(r[x.key] for r in rest) for x in columns[1:]}
@@ -144,15 +144,15 @@ def _curve(sides: Sequence[Row], letters: dict[str, str]) -> Iterator[str]:
         yield text.paragraph(f"Best for their price: {', '.join(letters[side['side']] for side in best)}.")
 
 
-def _choice(choice: Row, names: dict[str, str]) -> str:
-    floor = f"{choice['min_success'] * 100:g}%"
-    if choice["side"] is None:
-        need = f"succeeds {floor} of the time" if choice["min_success"] else "has a success"
+def _choice(choice: Choice, names: dict[str, str]) -> str:
+    floor = f"{choice.min_success * 100:g}%"
+    if choice.side is None:
+        need = f"succeeds {floor} of the time" if choice.min_success else "has a success"
         return f"No side whose cost is known {need}."
-    said = f"Choose {choice['side']}: it has the cheapest success"
-    said += f" of those that reach {floor}." if choice["min_success"] else "."
-    if not choice["surely_meets_min_success"]:
+    said = f"Choose {choice.side}: it has the cheapest success"
+    said += f" of those that reach {floor}." if choice.min_success else "."
+    if not choice.surely_meets_min_success:
         said += f" Its true rate may still be under {floor}."
-    if rivals := choice["not_told_apart_from"]:
+    if rivals := choice.not_told_apart_from:
         said += f" The data cannot tell it from {', '.join(names[rival] for rival in rivals)}."
     return said

@@ -6,6 +6,9 @@ from typing import Any, Final
 from turnmeter.render.terminal import text
 from turnmeter.render.terminal.profile import heaviest_table, share_table
 from turnmeter.render.terminal.sources import draw_places
+from turnmeter.render.terminal.table import Row
+from turnmeter.reports.overview import Overview
+from turnmeter.reports.results import cells_of
 
 _NEXT: Final = {
     "advise": "what to change, and its saving",
@@ -16,16 +19,16 @@ _NEXT: Final = {
 _TOOLS_NAMED: Final = 3
 
 
-def draw_overview(overview: dict[str, Any], suffix: str) -> str:
+def draw_overview(overview: Overview, suffix: str) -> str:
     """`suffix` is what a suggested command needs to see the same data."""
-    content = share_table(_content_rows(overview["rows"]), ("content",), 7)
+    content = share_table(_content_rows(list(map(cells_of, overview.rows))), ("content",), 7)
     parts = [
         _headline(overview),
         f"{text.heading('Where the money went')}\n{content}",
-        heaviest_table(overview["heaviest_blocks"], 3),
-        *map(_top_advice, overview["advice"]),
+        heaviest_table(overview.heaviest_blocks, 3),
+        *map(_top_advice, overview.advice),
         _next_commands(suffix),
-        text.notes(overview["notes"]),
+        text.notes(overview.notes),
     ]
     return "\n\n".join(filter(None, parts))
 
@@ -41,25 +44,27 @@ def _next_commands(suffix: str) -> str:
     return "\n".join([text.heading("Next"), *lines])
 
 
-def _headline(overview: dict[str, Any]) -> str:
-    total = overview["total"]
-    cost = "Unpriced" if total["cost_usd"] is None else text.money(total["cost_usd"])
-    cost += "+" if total["cost_usd"] and total["unpriced_tokens"] else ""
-    days = " to ".join(filter(None, dict.fromkeys((overview["first_day"], overview["last_day"]))))
-    hits = total["cache_hit_rate"]
-    facts = [text.counted(overview["sessions"], "session"), text.counted(total["calls"], "call")]
+def _headline(overview: Overview) -> str:
+    total = overview.total
+    cost = "Unpriced" if total.cost_usd is None else text.money(total.cost_usd)
+    cost += "+" if total.cost_usd and (total.unpriced_tokens or total.subagents_without_log) else ""
+    days = " to ".join(filter(None, dict.fromkeys((overview.first_day, overview.last_day))))
+    hits = total.cache_hit_rate
+    facts = [text.counted(overview.sessions, "session"), text.counted(total.calls, "call")]
     facts += [] if hits is None else [f"{text.percent(hits)} of input from the cache"]
     agents = (
-        f"{row['agent']} {text.money(row['cost_usd'])}" for row in overview["agents"][:4] if row["cost_usd"]
+        f"{row.labels['agent']} {text.money(usd)}"
+        for row in overview.agents[:4]
+        if (usd := row.figures.cost_usd)
     )
     lines = [
         f"{text.heading(cost)}  {days}".rstrip(),
         text.paragraph(" · ".join(facts)),
         text.paragraph(" · ".join(agents), dim=True),
     ]
-    costs = [row["cost_usd"] or 0 for row in overview["trend"]][-(text.screen_width() - 20) :]
+    costs = [row.figures.cost_usd or 0 for row in overview.trend][-(text.screen_width() - 20) :]
     if len(costs) > 1 and any(costs):
-        scale = text.style(f"≤{text.money(max(costs))} a {overview['period']}", dim=True)
+        scale = text.style(f"≤{text.money(max(costs))} a {overview.period}", dim=True)
         lines += ["", f"{text.style(text.sparkline(costs), fg=text.ACCENT)} {scale}"]
     return "\n".join(lines)
 
@@ -71,12 +76,12 @@ def _top_advice(advice: dict[str, Any]) -> str:
     return f"{text.heading('Top advice')}\n{text.paragraph(line)}"
 
 
-def _content_rows(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _content_rows(rows: list[Row]) -> list[Row]:
     """By kind, but with the costliest tools' results on rows of their own."""
     results = Counter({row["tool"]: row["cost_usd"] or 0 for row in rows if row["kind"] == "tool result"})
     named = {tool for tool, _ in results.most_common(_TOOLS_NAMED) if not tool.startswith("(")}
 
-    def name_of(row: dict[str, Any]) -> str:
+    def name_of(row: Row) -> str:
         if row["kind"] != "tool result":
             return str(row["kind"])
         return f"{row['tool']} results" if row["tool"] in named else "other tool results"

@@ -4,7 +4,7 @@ from typing import Final
 
 from turnmeter.render.terminal import text
 from turnmeter.render.terminal.table import Column, table
-from turnmeter.reports.usage import Report
+from turnmeter.reports.totals import Report
 
 
 def _signed(tokens: int) -> str:

@@ -1,10 +1,12 @@
 """Draws a report."""
 
+from collections.abc import Sequence
 from typing import Final
 
 from turnmeter.render.terminal import text
-from turnmeter.render.terminal.table import Column, table, time_column
-from turnmeter.reports.usage import Report
+from turnmeter.render.terminal.table import Column, Row, table, time_column
+from turnmeter.reports.results import MinorNote, cells_of
+from turnmeter.reports.usage import Figures, Report
 
 _TOKENS: Final = (
     Column("input", "in", text.count, spare=3),
@@ -25,11 +27,6 @@ _FIGURES: Final = (
     _COST,
 )
 _LEADING: Final = {
-    "call": (
-        time_column(),
-        Column("model", "model"),
-        Column("purpose", "purpose", spare=5),
-    ),
     "session": (
         Column("session", "session", lambda session: session[:13], left=True),
         Column("started", "started", lambda stamp: stamp[:10], spare=1, left=True),
@@ -41,11 +38,31 @@ _LEADING: Final = {
         Column("used_percent", "quota", lambda used: f"{used:.0f}%"),
     ),
 }
-_LEGEND: Final = "/call is cache-weighted input a call; think is the part of out spent on reasoning."
+_CALLS: Final = (
+    time_column(),
+    Column("model", "model"),
+    Column("purpose", "purpose", spare=5),
+    *_TOKENS,
+    Column("image_sizes", "images", spare=1),
+    Column("image_detail", "detail", spare=4),
+    Column("error", "error"),
+    _COST,
+)
+_LEGEND: Final = MinorNote(
+    "/call is cache-weighted input a call; think is the part of out spent on reasoning."
+)
 
 
-def draw_report(report: Report, by: tuple[str, ...]) -> str:
-    columns = [column for name in by for column in _LEADING.get(name, (Column(name, name),))]
-    figures = (*_TOKENS, Column("error", "error"), _COST) if by == ("call",) else _FIGURES
-    drawn = table([*columns, *figures], report.rows, report.total)
+def draw_report(report: Report[Figures], by: tuple[str, ...]) -> str:
+    names = [column for name in by for column in _LEADING.get(name, (Column(name, name),))]
+    drawn = _table([*names, *_FIGURES], list(map(cells_of, report.rows)), report)
     return f"{drawn}\n\n{text.notes([_LEGEND, *report.notes] if '/call' in drawn else report.notes)}"
+
+
+def draw_calls(rows: list[Row], report: Report[Figures]) -> str:
+    return f"{_table(_CALLS, rows, report)}\n\n{text.notes(report.notes)}"
+
+
+def _table(columns: Sequence[Column], rows: list[Row], report: Report[Figures]) -> str:
+    rest = [{columns[0].key: "the rest", **cells_of(report.rest)}] if report.rest else []
+    return table(columns, [*rows, *rest], cells_of(report.total))

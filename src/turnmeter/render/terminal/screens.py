@@ -1,10 +1,12 @@
 """Draws the image figures of an agent: one table for its steps, and one for its tasks."""
 
 from collections.abc import Sequence
-from typing import Any, Final
+from typing import Final
 
 from turnmeter.render.terminal import text
 from turnmeter.render.terminal.table import Column, Row, table
+from turnmeter.reports.images.screens import Screens
+from turnmeter.reports.results import cells_of
 
 _PER_STEP: Final = (
     Column("frame", "frame", str),
@@ -30,17 +32,17 @@ _LEGEND: Final = (
 )
 
 
-def draw_screens(result: dict[str, Any], by: tuple[str, ...]) -> str:
-    rows = result["rows"]
+def draw_screens(result: Screens, by: tuple[str, ...]) -> str:
+    rows = list(map(cells_of, result.rows))
     if not rows:
         return "No call sent an image."
-    total = result["total"] if len(rows) > 1 else None
+    total = cells_of(result.total) if len(rows) > 1 else None
     tasks = [row for row in rows if row["attempts"]]
     return "\n\n".join(
         (
             f"{text.heading('Per step')}\n{_sections(_PER_STEP, by, rows, total)}",
             f"{text.heading('Per task')}\n{_sections(_PER_TASK, by, tasks, total)}",
-            text.notes([_LEGEND, *result["notes"]]),
+            text.notes([_LEGEND, *result.notes]),
         )
     )
 

@@ -62,6 +62,8 @@ def _cell(column: Column, row: Row) -> str:
     if column.key not in row:
         return ""
     value = row[column.key]
+    if column.key == "cost_usd" and value and row.get("subagents_without_log") and column.show:
+        return f"{column.show(value)}+"
     if column.key == "cost_usd" and row.get("unpriced_tokens"):
         return "unpriced" if not value or not column.show else f"{column.show(value)}+"
     return BLANK if value is None else safe(column.show(value) if column.show else value)

@@ -4,7 +4,8 @@ from typing import Final
 
 from turnmeter.render.terminal import text
 from turnmeter.render.terminal.table import Column, Row, table
-from turnmeter.reports.usage import Report
+from turnmeter.reports.results import cells_of
+from turnmeter.reports.tasks.report import Tasks
 
 UNDEFINED: Final = "undefined"
 NO_TASKS: Final = (
@@ -37,15 +38,15 @@ def cost_cell(row: Row, key: str) -> str:
     return text.money(row[key]) + ("+" if row["cost_is_lower_bound"] else "")
 
 
-def draw_tasks(report: Report, by: tuple[str, ...], top: int) -> str:
+def draw_tasks(report: Tasks, by: tuple[str, ...], top: int) -> str:
     if not report.rows:
         return text.paragraph(" ".join([NO_TASKS, *report.notes]))
-    rows = [_cells(row) for row in report.rows[:top]]
+    rows = [_cells(cells_of(row)) for row in report.rows[:top]]
     if len(report.rows) > top:
         rows.append({by[0]: f"{len(report.rows) - top:,} more"})
     columns = [*(Column(name, name) for name in by), *_COUNTS, *_COSTS]
-    drawn = table(columns, rows, _cells(report.total) if len(rows) > 1 else None)
-    return "\n\n".join([drawn, _summary(report.total), text.notes(report.notes)])
+    drawn = table(columns, rows, _cells(cells_of(report.total)) if len(rows) > 1 else None)
+    return "\n\n".join([drawn, _summary(cells_of(report.total)), text.notes(report.notes)])
 
 
 def _cells(row: Row) -> Row:

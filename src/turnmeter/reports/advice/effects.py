@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from turnmeter.model.cost import dollars
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
-from turnmeter.reports.tasks.bootstrap import FEWEST_UNITS, Sample, margins
+from turnmeter.reports.tasks.bootstrap import FEWEST_UNITS, Ratio, margins
 from turnmeter.reports.totals import Totals
 from turnmeter.reports.usage import priced_calls
 
@@ -65,7 +65,7 @@ def _effect(store: Store, scope: Scope, batch: list[Applied], since: float) -> d
     interval = None
     if ratio and min(map(len, sides)) >= FEWEST_UNITS:
         old, new = (([float(x.cost) for x in side], [float(x.prompts) for x in side]) for side in sides)
-        reach = margins([Sample(old[1:], old[:1]), Sample(new[:1], new[1:])], seed=0)
+        reach = margins([Ratio(old[1:], old[:1]), Ratio(new[:1], new[1:])], seed=0)
         if max(reach) < 100:
             interval = [ratio * exp(-reach.below) - 1, ratio * exp(reach.above) - 1]
     return {

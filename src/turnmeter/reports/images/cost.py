@@ -12,7 +12,7 @@ from turnmeter.errors import TurnmeterError
 from turnmeter.ingest.image_files import Picture, picture_of
 from turnmeter.model.cost import dollars
 from turnmeter.model.thread import Call, Meter, Setup
-from turnmeter.reports.usage import LIST_PRICES
+from turnmeter.reports.results import LIST_PRICES
 from turnmeter.rules.images import Size, checked_rule
 from turnmeter.rules.images.limits import limits_of
 from turnmeter.rules.images.methods import Look, apply, cells, interval

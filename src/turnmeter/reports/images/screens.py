@@ -1,35 +1,36 @@
-"""Explains: what screenshots and other images cost an agent, for each step and each task."""
+"""What screenshots and other images cost an agent, for each step and each task."""
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, chain
 from operator import mul
-from typing import Any, Final, TypeAlias
+from typing import Final, TypeAlias
 
-from msgspec import Struct, field
+from msgspec import Struct, field, json
 
 from turnmeter.engine.attribution import segments
 from turnmeter.engine.sizing import Layout, Stretch, lay_out
-from turnmeter.model.cost import Money, dollars
+from turnmeter.model.cost import Cost
 from turnmeter.model.thread import Attempt, Call, Flag, Image, Kind, Thread
+from turnmeter.query.dimensions import UNKNOWN
+from turnmeter.query.labels import Labeller
 from turnmeter.query.marks import by_attempt
 from turnmeter.query.selection import Scope, Selection
 from turnmeter.query.store import Store
+from turnmeter.reports.results import LIST_PRICES, Row
 from turnmeter.reports.tasks.attempts import all_runs, attempt_or_session, select
-from turnmeter.reports.tasks.report import per, percentiles
-from turnmeter.reports.usage import LIST_PRICES, PERIODS, UNKNOWN, date_of
+from turnmeter.reports.tasks.figures import per, percentiles
 from turnmeter.rules.images import image_tokens
 from turnmeter.rules.prices.rates import Rates
 
 Key: TypeAlias = tuple[str, ...]
 
-GROUPS: Final = ("model", "version", *PERIODS, "config", "task", "session", "project", "agent")
 DEFAULT_GROUPS: Final = ("model", "version", "day")
 
 
-class ImageStats(Struct):
+class ImageStats(Struct, array_like=True):
     """Sums over steps. An image is counted once in `images`, and in `reads` for each step that sends it."""
 
     steps: int = 0
@@ -40,18 +41,51 @@ class ImageStats(Struct):
     tokens: int = 0
     cached: int = 0
     cache_unknown: int = 0
-    cost: Money = 0
-    unpriced_tokens: int = 0
     estimated_images: int = 0
-    frames: Counter[str] = field(default_factory=Counter)
+    cost: Cost = field(default_factory=Cost)
+    frames: list[str] = []  # the size of each image
 
-    def add(self, other: "ImageStats") -> None:
-        for name in self.__struct_fields__[:-1]:
-            setattr(self, name, getattr(self, name) + getattr(other, name))
-        self.frames.update(other.frames)
+    @classmethod
+    def sum(cls, parts: Collection["ImageStats"]) -> "ImageStats":
+        counts = [name for name in cls.__struct_fields__ if name not in ("cost", "frames")]
+        return cls(
+            **{name: sum(getattr(part, name) for part in parts) for name in counts},
+            cost=Cost.sum([part.cost for part in parts]),
+            frames=[frame for part in parts for frame in part.frames],
+        )
+
+
+class ScreenFigures(Struct):
+    # Of the steps.
+    frame: str | None
+    steps: int
+    images: int
+    image_reads: int
+    image_tokens: int
+    tokens_per_image: float | None
+    visual_tokens_per_step: float | None
+    image_cache_hit_rate: float | None
+    image_share_of_input: float | None
+    cost_usd: float | None
+    unpriced_tokens: int
+    # Of the tasks.
+    attempts: int
+    completed_tasks: int | None
+    image_reads_per_completed_task: float | None
+    image_reads_per_success: float | None
+    steps_per_task: float | None
+    p50_image_tokens_per_task: float | None
+    p95_image_tokens_per_task: float | None
+
+
+class Screens(Struct):
+    rows: list[Row[ScreenFigures]]
+    total: ScreenFigures
+    notes: list[str]
 
 
 _Task: TypeAlias = tuple[Attempt, ImageStats]
+_Found: TypeAlias = list[tuple[Key, Key, ImageStats]]  # an attempt, a group, and what it has of that group
 
 
 class _ImageSpans:
@@ -69,27 +103,27 @@ class _ImageSpans:
         inside = at < len(self.is_image) and self.is_image[at]
         return self.sums[at] + (offset - self.offsets[at] if inside else 0)
 
-    def charge(self, looks: ImageStats, call: Call, count: int, rates: Rates) -> None:
-        looks.reads += self.counts[count]
-        looks.tokens += self.sums[count]
-        looks.cached += self.tokens_before(call.cache_read)
+    def charge(self, stats: ImageStats, call: Call, count: int, rates: Rates) -> None:
+        stats.reads += self.counts[count]
+        stats.tokens += self.sums[count]
+        stats.cached += self.tokens_before(call.cache_read)
         if call.flags & Flag.CACHE_UNKNOWN:
-            looks.cache_unknown += self.sums[count]
+            stats.cache_unknown += self.sums[count]
         start = 0
         for name, length, rate in segments(call, rates):
             tokens = self.tokens_before(start + length) - self.tokens_before(start)
-            looks.cost += tokens * rate
-            looks.unpriced_tokens += tokens * (name in rates.missing)
+            stats.cost.amount += tokens * rate
+            stats.cost.unpriced_tokens += tokens * (name in rates.missing)
             start += length
 
 
-def _looks_of(thread: Thread, scope: Scope, key_of: Callable[[Call], Key]) -> dict[Key, ImageStats]:
+def _stats_of(thread: Thread, scope: Scope, key_of: Callable[[Call], Key]) -> dict[Key, ImageStats]:
     groups: defaultdict[Key, ImageStats] = defaultdict(ImageStats)
     for call in thread.calls:
         if call.is_step and scope.selection.bills(call):
-            looks = groups[key_of(call)]
-            looks.steps += 1
-            looks.prompt += call.prompt
+            stats = groups[key_of(call)]
+            stats.steps += 1
+            stats.prompt += call.prompt
     if not any(block.kind is Kind.IMAGE for block in thread.blocks):
         return groups
     own = scope.prices.image_rules
@@ -99,127 +133,112 @@ def _looks_of(thread: Thread, scope: Scope, key_of: Callable[[Call], Key]) -> di
         for index, count in stretch.steps:
             call = thread.calls[index]
             if scope.selection.bills(call):
-                looks = groups[key_of(call)]
-                spans.charge(looks, call, count, scope.prices.of(call))
+                stats = groups[key_of(call)]
+                spans.charge(stats, call, count, scope.prices.of(call))
                 for at in range(known, count):
                     if spans.is_image[at] and spans.blocks[at].enters > previous:
                         image = spans.blocks[at].image or Image()
-                        looks.images += 1
-                        looks.new_tokens += stretch.tokens[at]
-                        looks.estimated_images += not image_tokens(image, call.setup, call.time, own)
-                        looks.frames[f"{image.width}×{image.height}" if image.width else UNKNOWN] += 1
+                        stats.images += 1
+                        stats.new_tokens += stretch.tokens[at]
+                        stats.estimated_images += not image_tokens(image, call.setup, call.time, own)
+                        stats.frames.append(f"{image.width}×{image.height}" if image.width else UNKNOWN)
             known, previous = count, index
     return groups
 
 
-def _namer(thread: Thread, scope: Scope, by: tuple[str, ...]) -> Callable[[Call], Key]:
-    tags = thread.attempt.tags if thread.attempt else {}
+def _namer(thread: Thread, labeller: Labeller, by: Sequence[str]) -> Callable[[Call], Key]:
+    """Here a `version` is that of the screen tool, where there is one, since it decides the images' size."""
+    definitions = (block.target for block in thread.blocks if block.kind is Kind.TOOL_DEFINITION)
     # A vendor's computer or browser tool has its dated type as its target.
-    tool = next(
-        (x.target for x in thread.blocks if x.kind is Kind.TOOL_DEFINITION and _is_screen_tool(x.target)), ""
-    )
-    fixed = {
-        "config": tags.get("config", ""),
-        "task": thread.attempt.task if thread.attempt else "",
-        "session": thread.session,
-        "project": thread.project,
-        "agent": thread.agent,
-    }
+    tool = next((name for name in definitions if name.startswith(("computer", "browser"))), "")
+    version = (thread.attempt.tags.get("tool_version") if thread.attempt else "") or tool
+    of_thread = labeller.thread(thread)
 
-    def name(group: str, call: Call) -> str:
-        if group in PERIODS:
-            return "" if call.time is None else PERIODS[group](date_of(call.time, scope.selection))
-        if group == "version":
-            return tags.get("tool_version") or tool or f"{thread.agent} {call.setup.version}".strip()
-        return call.setup.model if group == "model" else fixed[group]
+    def key_of(call: Call) -> Key:
+        labels = of_thread | labeller.call(thread, call)
+        labels["version"] = version or f"{thread.agent} {call.setup.version}".strip()
+        return tuple([labels[name] for name in by])
 
-    return lambda call: tuple([name(group, call) or UNKNOWN for group in by])
+    return key_of
 
 
-def _is_screen_tool(name: str) -> bool:
-    return name.startswith(("computer", "browser"))
+def _stats_by_attempt(by: tuple[str, ...], scope: Scope, threads: Iterable[Thread]) -> bytes:
+    """Packed, since pickling so many small records is slow."""
+    labeller, found = Labeller(by, scope.selection.zone), _Found()
+    for part in chain.from_iterable(map(by_attempt, threads)):
+        attempt = attempt_or_session(part)
+        groups = _stats_of(part, scope, _namer(part, labeller, by))
+        found += [((attempt.task, attempt.id), group, stats) for group, stats in groups.items()]
+    return json.encode(found)
 
 
-def _looks_by_attempt(
-    scope: Scope, by: tuple[str, ...], threads: Iterable[Thread]
-) -> list[tuple[Key, dict[Key, ImageStats]]]:
-    parts = ((attempt_or_session(part), part) for thread in threads for part in by_attempt(thread))
-    return [((one.task, one.id), _looks_of(part, scope, _namer(part, scope, by))) for one, part in parts]
-
-
-def screens(store: Store, scope: Scope, by: tuple[str, ...] = DEFAULT_GROUPS) -> dict[str, Any]:
-    """Rows, a total and notes, ready for JSON, over the attempts and sessions that sent an image.
-
-    The filters choose whole attempts, as they do for `tasks`.
-    """
+def _pictured(store: Store, scope: Scope, by: Sequence[str]) -> dict[Key, dict[Key, ImageStats]]:
+    """The groups of each attempt or session that sent an image."""
     whole = Scope(Selection(zone=scope.selection.zone), scope.prices)
-    by_run: defaultdict[Key, defaultdict[Key, ImageStats]] = defaultdict(lambda: defaultdict(ImageStats))
-    for batch in store.map(partial(_looks_by_attempt, whole, by), Selection(since=scope.selection.since)):
-        for key, groups in batch:
-            for group, looks in groups.items():
-                by_run[key][group].add(looks)
-    keys = {key for key, groups in by_run.items() if any(looks.reads for looks in groups.values())}
-    pictured = [run for run in all_runs(store, scope) if run.key in keys] if keys else []
-    attempts, sessions, notes = select(pictured, scope.selection, nested_apart=True)
-    sums: defaultdict[Key, ImageStats] = defaultdict(ImageStats)
+    parts = store.analyse(partial(_stats_by_attempt, tuple(by)), whole)
+    found = [entry for part in parts for entry in json.decode(part, type=_Found)]
+    by_run = {run: defaultdict[Key, list[ImageStats]](list) for run, _, stats in found if stats.reads}
+    for run, group, stats in found:
+        if run in by_run:
+            by_run[run][group].append(stats)
+    return {run: {key: ImageStats.sum(own) for key, own in groups.items()} for run, groups in by_run.items()}
+
+
+def screens(store: Store, scope: Scope, by: Sequence[str] = DEFAULT_GROUPS) -> Screens:
+    """Over the attempts and sessions that sent an image. The filters choose whole ones, as in `tasks`."""
+    by_run = _pictured(store, scope, by)
+    runs = [run for run in all_runs(store, scope) if run.key in by_run] if by_run else []
+    attempts, sessions, notes = select(runs, scope.selection, nested_apart=True)
+    steps: defaultdict[Key, list[ImageStats]] = defaultdict(list)
     homes: defaultdict[Key, list[_Task]] = defaultdict(list)
     for run in (*attempts, *sessions):
         groups = by_run[run.key]
-        for group, looks in groups.items():
-            sums[group].add(looks)
+        for group, stats in groups.items():
+            steps[group].append(stats)
         # A task is never split: it stands where most of its image tokens are.
-        home = max((looks.tokens, looks.reads, group) for group, looks in groups.items())[-1]
-        homes[home].append((run.attempt, _sum(groups.values())))
-    total, tasks = _sum(sums.values()), [task for home in homes.values() for task in home]
+        *_, home = max((stats.tokens, stats.reads, group) for group, stats in groups.items())
+        homes[home].append((run.attempt, ImageStats.sum(groups.values())))
+    sums = {group: ImageStats.sum(steps[group]) for group in sorted(steps)}
+    total = ImageStats.sum(sums.values())
+    tasks = [task for home in homes.values() for task in home]
     judged = any(attempt.success is not None for attempt, _ in tasks)
-    return {
-        "rows": [
-            dict(zip(by, group, strict=True)) | _per_step(sums[group]) | _per_task(homes[group], judged)
-            for group in sorted(sums)
-            if sums[group].reads
+    return Screens(
+        [
+            Row(dict(zip(by, group, strict=True)), _figures(stats, homes[group], judged))
+            for group, stats in sums.items()
+            if stats.reads
         ],
-        "total": _per_step(total) | _per_task(tasks, judged),
-        "notes": [*_notes(total, [attempt for attempt, _ in tasks], judged), *notes, LIST_PRICES],
-    }
+        _figures(total, tasks, judged),
+        [*_notes(total, [attempt for attempt, _ in tasks], judged), *notes, LIST_PRICES],
+    )
 
 
-def _sum(parts: Iterable[ImageStats]) -> ImageStats:
-    total = ImageStats()
-    for part in parts:
-        total.add(part)
-    return total
-
-
-def _per_step(looks: ImageStats) -> dict[str, Any]:
-    return {
-        "frame": min(looks.frames, key=lambda size: (-looks.frames[size], size), default=None),
-        "steps": looks.steps,
-        "images": looks.images,
-        "image_reads": looks.reads,
-        "image_tokens": looks.tokens,
-        "tokens_per_image": per(looks.new_tokens, looks.images),
-        "visual_tokens_per_step": per(looks.tokens, looks.steps),
-        "image_cache_hit_rate": per(looks.cached, looks.tokens - looks.cache_unknown),
-        "image_share_of_input": per(looks.tokens, looks.prompt),
-        "cost_usd": dollars(looks.cost) if looks.cost or not looks.unpriced_tokens else None,
-        "unpriced_tokens": looks.unpriced_tokens,
-    }
-
-
-def _per_task(tasks: list[_Task], judged: bool) -> dict[str, Any]:
+def _figures(stats: ImageStats, tasks: list[_Task], judged: bool) -> ScreenFigures:
     """Every attempt's reads count against the completed tasks. With no outcome at all, each is one."""
+    frames = Counter(stats.frames)
     succeeded = [attempt.task for attempt, _ in tasks if attempt.success]
-    reads = sum(looks.reads for attempt, looks in tasks if attempt.task or not judged)
-    p50, p95 = percentiles([looks.tokens for _, looks in tasks])
-    return {
-        "attempts": len(tasks),
-        "completed_tasks": len(set(succeeded)) if judged else None,
-        "image_reads_per_completed_task": per(reads, len(set(succeeded)) if judged else len(tasks)),
-        "image_reads_per_success": per(reads, len(succeeded)),
-        "steps_per_task": per(sum(looks.steps for _, looks in tasks), len(tasks)),
-        "p50_image_tokens_per_task": p50,
-        "p95_image_tokens_per_task": p95,
-    }
+    reads = sum(own.reads for attempt, own in tasks if attempt.task or not judged)
+    p50, p95 = percentiles([own.tokens for _, own in tasks])
+    return ScreenFigures(
+        frame=min(frames, key=lambda size: (-frames[size], size), default=None),
+        steps=stats.steps,
+        images=stats.images,
+        image_reads=stats.reads,
+        image_tokens=stats.tokens,
+        tokens_per_image=per(stats.new_tokens, stats.images),
+        visual_tokens_per_step=per(stats.tokens, stats.steps),
+        image_cache_hit_rate=per(stats.cached, stats.tokens - stats.cache_unknown),
+        image_share_of_input=per(stats.tokens, stats.prompt),
+        cost_usd=stats.cost.usd,
+        unpriced_tokens=stats.cost.unpriced_tokens,
+        attempts=len(tasks),
+        completed_tasks=len(set(succeeded)) if judged else None,
+        image_reads_per_completed_task=per(reads, len(set(succeeded)) if judged else len(tasks)),
+        image_reads_per_success=per(reads, len(succeeded)),
+        steps_per_task=per(sum(own.steps for _, own in tasks), len(tasks)),
+        p50_image_tokens_per_task=p50,
+        p95_image_tokens_per_task=p95,
+    )
 
 
 def _notes(total: ImageStats, attempts: list[Attempt], judged: bool) -> Iterator[str]:
@@ -230,5 +249,6 @@ def _notes(total: ImageStats, attempts: list[Attempt], judged: bool) -> Iterator
         yield "No outcome is recorded, so every task counts as completed."
     if total.estimated_images:
         yield f"Tokens are estimated for images with no known size or rule: {total.estimated_images:,}."
-    if total.unpriced_tokens:
-        yield f"{total.unpriced_tokens:,} image tokens are unpriced; add rates or aliases in the settings."
+    if total.cost.unpriced_tokens:
+        unpriced = total.cost.unpriced_tokens
+        yield f"{unpriced:,} image tokens are unpriced; add rates or aliases in the settings."

@@ -1,13 +1,19 @@
 """Chooses what a page holds as a file, which must be small and quick to write however long the history."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
 from itertools import accumulate
 from math import ceil
 from typing import Final
 
+from msgspec import Raw
+
+from turnmeter.query.dimensions import UNKNOWN
+from turnmeter.reports.page.layers import drawn_sessions
 from turnmeter.reports.page.sections import MOST_SESSIONS, Page, Section
 from turnmeter.reports.recent import recent_if_long
-from turnmeter.reports.usage import UNKNOWN
+from turnmeter.reports.results import Row
+from turnmeter.reports.usage import SessionFigures
 from turnmeter.store.memory import MemoryStore
 
 CALLS_DRAWN: Final = 6000  # of the sessions that are drawn call by call
@@ -17,21 +23,20 @@ CALLS_REPLAYED: Final = 3000  # of a long history
 
 
 def all_sections(page: Page) -> dict[str, Section]:
-    wanted, rows = _worth_drawing(page.by_session.rows[:MOST_SESSIONS]), page.by_session.rows
-    survey, (sample, count) = page.survey(set(wanted)), _sampled(page)
-    if sample is page:
-        survey.finish()  # its replays need the workers too
-    overview, sessions = page.overview(), page.sessions()
+    rows = page.by_session.rows
+    sample, count = _sampled(page)
+    threads = drawn_sessions(page.store, page.scope, _worth_drawing(rows[:MOST_SESSIONS]))
+    sizes = accumulate(sum(map(len, own)) for own in threads.values())
+    fitting = list(threads)[: bisect_right(list(sizes), BYTES_DRAWN)]
+    drawn = {f"session/{name}": {"threads": list(map(Raw, threads[name]))} for name in fitting}
+    sessions = page.sessions()
+    whole = {
+        "profile": page.profile(),
+        "cache": page.cache(),
+        "screens": page.screens(),
+        "tasks": page.tasks(),
+    }
     narrowed = {"advice": sample.advice(), "curves": sample.curves()}
-    has_tasks = survey.finish().has_tasks
-    sizes = accumulate(sum(len(thread.layers) for thread in survey.drawn[name]) for name in wanted)
-    drawn = {f"session/{x}": survey.layers(x) for x in wanted[: bisect_right(list(sizes), BYTES_DRAWN)]}
-    surveyed = {"profile": page.profile(survey), "cache": page.cache(survey)}
-    del survey  # the passes below need its memory
-    if has_tasks:  # a task may span sessions, and must not be cut
-        sections = {"screens": page.screens(), "tasks": page.tasks()}
-    else:
-        narrowed["screens"], sections = sample.screens(), {"tasks": {"rows": []}}
     for section in narrowed.values() if sample is not page else ():
         section.setdefault("thinned", []).append(
             f"Thinned: this covers a sample of {count:,} recent sessions, of {len(rows):,} in all."
@@ -42,18 +47,19 @@ def all_sections(page: Page) -> dict[str, Section]:
             f"Thinned: this file draws {len(drawn):,} of {len(rows):,} sessions call by call."
             " The live page draws them all."
         )
-    return {"overview": overview, **surveyed, "sessions": sessions, **narrowed, **sections, **drawn}
+    return {"overview": page.overview(), "sessions": sessions, **whole, **narrowed, **drawn}
 
 
-def _worth_drawing(sessions: list[Section]) -> list[str]:
+def _worth_drawing(sessions: Sequence[Row[SessionFigures]]) -> list[str]:
     """The costliest, then the latest, then the next costliest for as long as they fit."""
-    latest = sorted(sessions, key=lambda row: row["started"] or "")[-1:]
-    chosen, calls = list[str](), 0
+    latest = sorted(sessions, key=lambda row: row.figures.started or "")[-1:]
+    chosen: list[str] = []
+    calls = 0
     for row in (*sessions[:1], *latest, *sessions[1:]):
         room = CALLS_DRAWN if chosen else CALLS_OF_THE_FIRST
-        if row["session"] not in chosen and calls + row["calls"] <= room:
-            chosen.append(row["session"])
-            calls += row["calls"]
+        if row.labels["session"] not in chosen and calls + row.figures.calls <= room:
+            chosen.append(row.labels["session"])
+            calls += row.figures.calls
     return chosen
 
 
@@ -62,10 +68,10 @@ def _sampled(page: Page) -> tuple[Page, int]:
     recent = Page(page.store, recent_if_long(page.store, page.scope))
     if recent.scope is page.scope:
         return page, len(page.by_session.rows)
-    # Every n-th by cost, so that the few dear sessions that decide the result have their share.
+    # Every n-th by cost, so that the few expensive sessions that decide the result have their share.
     rows = recent.by_session.rows
-    stride = max(1, ceil(recent.by_session.total["calls"] / CALLS_REPLAYED))
+    stride = max(1, ceil(recent.by_session.total.calls / CALLS_REPLAYED))
     chosen = rows[min(stride, len(rows)) // 2 :: stride]
-    names = tuple(row["session"] if row["session"] != UNKNOWN else "" for row in chosen)
+    names = {row.labels["session"] for row in chosen}
     threads = page.store.threads(page.scope.selection.where(session=names))
-    return Page(MemoryStore(thread for thread in threads if thread.session in names), page.scope), len(chosen)
+    return Page(MemoryStore(x for x in threads if (x.session or UNKNOWN) in names), page.scope), len(chosen)

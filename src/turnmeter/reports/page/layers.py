@@ -1,15 +1,44 @@
 """A thread's context as layers: where each block lies in every prompt, and what happened between calls."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
+from functools import partial
+from itertools import chain
 from typing import Any
 
-from turnmeter.engine.attribution import Attribution, Charge
+from msgspec import json
+
+from turnmeter.engine.attribution import Attribution, Charge, attribute
 from turnmeter.engine.cache.causes import REASONS
+from turnmeter.engine.cache.findings import examine
 from turnmeter.engine.cache.misses import Miss
+from turnmeter.engine.samples import cost_of
 from turnmeter.model.cost import dollars
 from turnmeter.model.thread import Thread
+from turnmeter.query.dimensions import UNKNOWN
 from turnmeter.query.selection import Scope
-from turnmeter.reports.timeline import IDLE_SECONDS
+from turnmeter.query.store import Store
+from turnmeter.reports.timeline import IDLE_SECONDS, gap_between, is_compacted_between
+
+
+def drawn_sessions(store: Store, scope: Scope, sessions: Collection[str]) -> dict[str, list[bytes]]:
+    """Each session's threads as JSON: the main ones first, then by time."""
+    drawn: dict[str, list[bytes]] = {session: [] for session in sessions}
+    parts = store.map(partial(_drawn, scope, set(sessions)), scope.selection.where(session=sessions))
+    for session, *_, layers in sorted(chain.from_iterable(parts if sessions else ())):
+        drawn[session].append(layers)
+    return drawn
+
+
+def _drawn(
+    scope: Scope, sessions: set[str], threads: Iterable[Thread]
+) -> list[tuple[str, bool, float, bytes]]:
+    drawn = []
+    for thread in threads:
+        session = thread.session or UNKNOWN
+        if session in sessions and any(map(scope.selection.bills, thread.calls)):
+            layers = layers_of(thread, attribute(thread, scope), examine(scope, [thread]).misses, scope)
+            drawn.append((session, bool(thread.subagent), thread.started or 0, json.encode(layers)))
+    return drawn
 
 
 def layers_of(thread: Thread, attribution: Attribution, misses: list[Miss], scope: Scope) -> dict[str, Any]:
@@ -28,7 +57,7 @@ def layers_of(thread: Thread, attribution: Attribution, misses: list[Miss], scop
                     about = f"{REASONS[miss.reason].summary} ({miss.detail})"
                     found.append({"mark": "miss", "about": about, "tokens": miss.tokens, "cost_usd": cost})
                 marks += [{"step": len(steps)} | mark for mark in found]
-                cost = None if rates.unpriced_tokens(call) else dollars(rates.cost(call))
+                cost = cost_of(call, rates).usd
                 time = scope.selection.stamp(call.time)
                 steps.append((time, number, call.prompt, call.cache_read, call.output, cost))
             previous = index
@@ -52,8 +81,7 @@ def _layer(charge: Charge) -> tuple[Any, ...]:
 
 def _events(thread: Thread, previous: int, index: int) -> Iterator[dict[str, Any]]:
     """What happened between two steps."""
-    if any(previous < event.before_call <= index for event in thread.compactions):
+    if is_compacted_between(thread, previous, index):
         yield {"mark": "compaction"}
-    before, now = thread.calls[previous].time, thread.calls[index].time
-    if previous >= 0 and before and now and now - before > IDLE_SECONDS:
-        yield {"mark": "gap", "seconds": now - before}
+    if (gap := gap_between(thread, previous, index)) and gap > IDLE_SECONDS:
+        yield {"mark": "gap", "seconds": gap}

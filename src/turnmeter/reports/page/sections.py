@@ -1,30 +1,33 @@
 """Every figure on the page, in the sections that a live page asks for one at a time."""
 
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from functools import cached_property, partial
 from typing import Any, Final, TypeAlias
 
-from msgspec.structs import replace
+from msgspec import Raw
 
 from turnmeter.errors import TurnmeterError
-from turnmeter.model.cost import DOLLAR, Money, dollars
+from turnmeter.model.cost import DOLLAR
 from turnmeter.policy.settings import OPTIONS, Policy
+from turnmeter.query.dimensions import UNKNOWN
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
 from turnmeter.reports.advice.ranking import advise
-from turnmeter.reports.cache import cache_figures, cache_report
+from turnmeter.reports.bill import bill
+from turnmeter.reports.cache import cache_report
 from turnmeter.reports.curves import curves
 from turnmeter.reports.images.screens import screens
-from turnmeter.reports.page.flame import tree
-from turnmeter.reports.page.survey import Survey
+from turnmeter.reports.page.flame import flames
+from turnmeter.reports.page.layers import drawn_sessions
 from turnmeter.reports.recent import recent_if_long
-from turnmeter.reports.results import as_dict, cells_of
+from turnmeter.reports.results import Row, as_dict, cells_of
 from turnmeter.reports.tasks.attempts import runs_in
 from turnmeter.reports.tasks.bootstrap import FEWEST_UNITS
 from turnmeter.reports.tasks.comparison import Side, compare
-from turnmeter.reports.tasks.report import figures_of, grouped, notes_on
-from turnmeter.reports.usage import UNKNOWN, Report, priced_tallies, report, report_of
+from turnmeter.reports.tasks.figures import TaskFigures, notes_on
+from turnmeter.reports.tasks.groups import grouped
+from turnmeter.reports.usage import Report, SessionFigures, report_sessions, rows_by, total_of
 from turnmeter.reports.whatif import whatif
 
 Section: TypeAlias = dict[str, Any]
@@ -73,79 +76,65 @@ class Page:
         if not name.startswith("session/"):
             raise TurnmeterError("the page has no such section")
         session = name.removeprefix("session/")
-        selection = self.scope.selection.where(session=(session,) if session != UNKNOWN else ())
-        survey = Survey(self.store, replace(self.scope, selection=selection), {session}, unfolded=set())
-        return survey.finish().layers(session)
+        return {
+            "threads": [Raw(thread) for thread in drawn_sessions(self.store, self.scope, [session])[session]]
+        }
 
     @cached_property
-    def by_session(self) -> Report:
-        return report(self.store, self.scope, ("session",))
-
-    @property
-    def _floor(self) -> Money:
-        """Frames that cost less are folded."""
-        total = self.by_session.total
-        share = FINEST_SHARE if total["calls"] > CALLS_NEVER_FOLDED else 0
-        return round((total["cost_usd"] or 0) * share * DOLLAR)
-
-    def survey(self, sessions_to_draw: Set[str] = frozenset()) -> Survey:
-        floor = dollars(self._floor)
-        unfolded = {row["session"] for row in self.by_session.rows if (row["cost_usd"] or 0) >= floor}
-        return Survey(self.store, self.scope, sessions_to_draw, unfolded)
+    def by_session(self) -> Report[SessionFigures]:
+        return report_sessions(self.store, self.scope)
 
     def overview(self) -> Section:
-        priced = list(priced_tallies(self.store, self.scope, ("day", *_RANKED)))
-
-        def by(*names: str) -> Report:
-            return report_of(priced, self.scope.selection, names)
-
-        days = by("day")
-        dates = [row["day"] for row in days.rows if row["day"] != UNKNOWN]
-        span = (date.fromisoformat(dates[-1]) - date.fromisoformat(dates[0])).days if dates else 0
+        billed = bill(self.store, self.scope, ("day", "week", *_RANKED))
+        days = {row.labels["day"]: row.figures for row in rows_by(billed, "day")}
+        undated = days.pop(UNKNOWN, None)
+        span = (date.fromisoformat(max(days)) - date.fromisoformat(min(days))).days if days else 0
         period = "day" if span < MOST_DAYS else "week"
-        trend = days if period == "day" else by(period)
-        spend = by(period, "model").rows
         return {
             "period": period,
-            "days": dates,
-            "undated_usd": next((row["cost_usd"] for row in days.rows if row["day"] == UNKNOWN), None),
-            "trend": [row | {"start": row[period]} for row in trend.rows if row[period] != UNKNOWN],
-            "spend": [
-                {"start": row[period], "model": row["model"], "cost_usd": row["cost_usd"]}
-                for row in spend
-                if row[period] != UNKNOWN
+            "days": list(days),
+            "undated_usd": undated and undated.cost_usd,
+            "trend": [
+                Row({**row.labels, "start": row.labels[period]}, row.figures)
+                for row in rows_by(billed, period)
+                if row.labels[period] != UNKNOWN
             ],
-            **{f"{name}s": by(name).rows[:MOST_ROWS] for name in _RANKED},
+            "spend": [
+                {"start": row.labels[period], "model": row.labels["model"], "cost_usd": row.figures.cost_usd}
+                for row in rows_by(billed, period, "model")
+                if row.labels[period] != UNKNOWN
+            ],
+            **{f"{name}s": rows_by(billed, name)[:MOST_ROWS] for name in _RANKED},
             "sessions": len(self.by_session.rows),
-            "total": days.total,
-            "notes": days.notes,
+            "total": total_of(billed),
+            "notes": billed.notes,
         }
 
-    def profile(self, survey: Survey | None = None) -> Section:
-        survey, floor = survey or self.survey().finish(), self._floor
-        folded = f"Thinned: frames under ${dollars(floor):,.2f} are folded, and every total stays exact."
-        return {
-            "by_session": tree(survey.owned, floor),
-            "by_content": tree(survey.content, floor),
-            "thinned": [folded] if floor else [],
-            "notes": self.by_session.notes,
+    def profile(self) -> Section:
+        total = self.by_session.total
+        floor = (total.cost_usd or 0) * FINEST_SHARE if total.calls > CALLS_NEVER_FOLDED else 0
+        large = {
+            row.labels["session"] for row in self.by_session.rows if (row.figures.cost_usd or 0) >= floor
         }
+        are_many = len(self.by_session.rows) > MOST_SESSIONS
+        trees = flames(self.store, self.scope, round(floor * DOLLAR), large if floor and are_many else None)
+        folded = f"Thinned: frames under ${floor:,.2f} are folded, and every total stays exact."
+        return {**cells_of(trees), "thinned": [folded] if floor else [], "notes": self.by_session.notes}
 
     def sessions(self) -> Section:
         rows = self.by_session.rows
         thinned = _cut("sessions", rows, MOST_SESSIONS)
-        listed = [{name: row[name] for name in _SESSION_COLUMNS} for row in rows[:MOST_SESSIONS]]
+        listed = [{name: x[name] for name in _SESSION_COLUMNS} for x in map(cells_of, rows[:MOST_SESSIONS])]
         return {"rows": listed, "thinned": thinned, "notes": self.by_session.notes}
 
-    def cache(self, survey: Survey | None = None) -> Section:
-        store, scope = self.store, self.scope
-        figures = cache_figures(survey.findings, store, scope) if survey else cache_report(store, scope)
+    def cache(self) -> Section:
+        figures = cache_report(self.store, self.scope)
         thinned = _cut("misses", figures.misses, MOST_ROWS) + _cut("blowups", figures.blowups, MOST_ROWS)
         del figures.misses[MOST_ROWS:], figures.blowups[MOST_ROWS:]
         return {**cells_of(figures), "thinned": thinned}
 
     def screens(self) -> Section:
-        return screens(self.store, self.scope)
+        return dict(cells_of(screens(self.store, self.scope)))
 
     def tasks(self) -> Section:
         runs, _, notes = runs_in(self.store, self.scope)
@@ -154,18 +143,18 @@ class Page:
         splits = {by: grouped(runs, [by], self.scope.selection) for by in ways}
         ways = [by for by in ways if len(splits[by]) > 1] or ["model"]
         by = self.choices["by"] if self.choices.get("by") in ways else ways[0]
-        rows: list[Section] = [{"side": name} | figures_of(group) for (name,), group in splits[by].items()]
-        rows.sort(key=lambda row: -(row["cost_usd"] or 0))
+        rows = [Row({"side": name}, TaskFigures.of(group)) for (name,), group in splits[by].items()]
+        rows.sort(key=lambda row: -(row.figures.cost_usd or 0))
         # The first side is the one that the others are set against.
         base = self.choices.get("base")
-        ranks = [(x["side"] != base, x["attempts"] < FEWEST_UNITS, x["side"]) for x in rows[:MOST_SIDES]]
-        names = [name for *_, name in sorted(ranks)]
+        attempts = {row.labels["side"]: row.figures.attempts for row in rows[:MOST_SIDES]}
+        names = sorted(attempts, key=lambda name: (name != base, attempts[name] < FEWEST_UNITS, name))
         sides = [Side(name, splits[by][name,], self.store) for name in names]
         return {
             "by": by,
             "ways": ways,
             "rows": rows[:MOST_ROWS],
-            "total": figures_of(runs),
+            "total": TaskFigures.of(runs),
             "comparison": compare(sides, self.scope) if len(sides) > 1 else None,
             "thinned": _cut("sides", rows, MOST_SIDES, "compared"),
             "notes": [*notes, *notes_on(runs)],
@@ -189,7 +178,7 @@ class Page:
         return {**as_dict(replay(self.store, scope)), "thinned": thinned}
 
 
-def _cut(name: str, rows: list[Any], most: int, verb: str = "listed") -> list[str]:
+def _cut(name: str, rows: Sequence[object], most: int, verb: str = "listed") -> list[str]:
     return (
         [f"Thinned: the costliest {most:,} of {len(rows):,} {name} are {verb}."] if len(rows) > most else []
     )

@@ -4,95 +4,53 @@ An attempt is never cut in two, since part of its cost over all of its success w
 the period in which it began, and any other filter takes it whole if one of its calls passes.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from functools import partial
-from typing import Final, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from msgspec import Struct, field, json
 from msgspec.structs import astuple, replace
 
+from turnmeter.engine.samples import sample_of_calls
 from turnmeter.model.cost import Money
-from turnmeter.model.thread import Attempt, Call, Depth, Flag, Meter, Record, Thread
+from turnmeter.model.sample import Sample
+from turnmeter.model.thread import Attempt, Call, Depth, Flag, Record, Setup, Thread
 from turnmeter.query.marks import by_attempt
 from turnmeter.query.selection import Scope, Selection
 from turnmeter.query.store import Store
+from turnmeter.rules.prices.lookup import Prices
 from turnmeter.rules.prices.rates import Rates
 
 Key: TypeAlias = tuple[str, str]
 
-_TOOL_FEES: Final = (Meter.WEB_SEARCH, Meter.FILE_SEARCH, Meter.CONTAINER_SECONDS, Meter.STATED_FEE)
 
+class Effort(Record):
+    """What an attempt adds up beside its usage and cost."""
 
-class Spend(Record):
-    """Only figures that add up."""
-
-    cost: Money = 0
-    input_cost: Money = 0
-    write_cost: Money = 0
-    read_cost: Money = 0
-    output_cost: Money = 0
-    fees: Money = 0
-    retries: Money = 0  # calls that failed, or repeated one already billed
-    recorded: Money = 0
-    calls: int = 0
     steps: int = 0
-    input: int = 0
-    cache_write: int = 0
-    cache_read: int = 0
-    output: int = 0
-    unpriced_tokens: int = 0
-    cache_unknown: int = 0
-    lifetime_unknown: int = 0
-    # Numbers of calls.
-    unrecorded: int = 0
-    unpriced_fees: int = 0
-    no_usage: int = 0
-    output_at_least: int = 0
-    summed: int = 0
-    undated: int = 0
+    retries: Money = 0  # the cost of calls that failed, or repeated one already billed
+    recorded: Money = 0  # the cost that the source states
+    unrecorded: int = 0  # calls for which it states none
+    summed: int = 0  # calls that stand for several requests
 
     @classmethod
-    def of(cls, parts: Collection["Spend"]) -> "Spend":
-        if len(parts) == 1:
-            return next(iter(parts))
+    def sum(cls, parts: Iterable["Effort"]) -> "Effort":
         return cls(*map(sum, zip(*map(astuple, parts), strict=True)))
 
     def add(self, call: Call, rates: Rates) -> None:
-        flags, cost = call.flags, rates.cost(call)
-        fresh, read = call.input * rates.input, call.cache_read * rates.cache_read
-        self.cost += cost
-        self.input_cost += fresh
-        self.read_cost += read
-        self.write_cost += rates.prompt_cost(call) - fresh - read if call.cache_write else 0
-        self.output_cost += call.output * rates.output
-        self.input += call.input
-        self.cache_write += call.cache_write
-        self.cache_read += call.cache_read
-        self.output += call.output
-        self.calls += not flags & Flag.PART
-        self.steps += _is_step(call)
-        self.undated += call.time is None
+        flags = call.flags
+        self.steps += _does_work(call)
+        self.summed += bool(flags & Flag.SUMMED)
         if call.recorded_cost is not None:
             self.recorded += call.recorded_cost
         elif not call.error and not flags & Flag.PART:
             self.unrecorded += 1
         # The try that ends a retry group did the work, though its body had been sent before.
         if call.error or (flags & Flag.SENT_TWICE and not call.retry_group):
-            self.retries += cost
-        if rates.missing:
-            self.unpriced_tokens += rates.unpriced_tokens(call)
-        if call.meters:
-            self.fees += sum(fee for meter, fee in rates.fees_of(call) if meter in _TOOL_FEES)
-            self.unpriced_fees += any(rates.unpriced_fees(call))
-        if flags:
-            self.cache_unknown += call.prompt if flags & Flag.CACHE_UNKNOWN else 0
-            self.lifetime_unknown += call.cache_write if flags & Flag.LIFETIME_UNKNOWN else 0
-            self.no_usage += bool(flags & Flag.NO_USAGE)
-            self.output_at_least += bool(flags & Flag.OUTPUT_AT_LEAST)
-            self.summed += bool(flags & Flag.SUMMED)
+            self.retries += rates.cost(call)
 
 
-def _is_step(call: Call) -> bool:
+def _does_work(call: Call) -> bool:
     return not (call.flags & Flag.PART or call.purpose or call.error)
 
 
@@ -102,7 +60,11 @@ class Run(Struct, array_like=True, gc=False):
     attempt: Attempt
     agent: str
     project: str
-    spend: Spend = field(default_factory=Spend)
+    session: str
+    user: str
+    spent: Sample
+    effort: Effort = field(default_factory=Effort)
+    setup: Setup = Setup()  # of its last step, in the thread with the most calls
     started: float | None = None
     ended: float | None = None
     peak: int = 0
@@ -127,6 +89,22 @@ class Run(Struct, array_like=True, gc=False):
         """The one that did most of the work."""
         return max(self.models, key=self.models.__getitem__, default="")
 
+    def head(self) -> Thread:
+        """What a dimension reads of a thread, for the attempt as a whole."""
+        return Thread(
+            "",
+            self.agent,
+            self.session,
+            Depth.COUNTS,
+            project=self.project,
+            attempt=self.attempt,
+            user=self.user,
+        )
+
+    def leading_call(self) -> Call:
+        """What a dimension reads of a call, for the attempt as a whole."""
+        return Call(self.started, replace(self.setup, model=self.model))
+
     @property
     def is_echo(self) -> bool:
         """The same work as another attempt's, seen again under a second name."""
@@ -136,7 +114,7 @@ class Run(Struct, array_like=True, gc=False):
     def recorded_cost(self) -> Money | None:
         if self.attempt.recorded_cost is not None:
             return self.attempt.recorded_cost
-        return self.spend.recorded if self.has_calls and not self.spend.unrecorded else None
+        return self.effort.recorded if self.has_calls and not self.effort.unrecorded else None
 
     def merge(self, other: "Run") -> None:
         if other.attempt != self.attempt:
@@ -147,20 +125,27 @@ class Run(Struct, array_like=True, gc=False):
         """A copy whose figures include those of the attempts made inside it."""
         if not self.nested:
             return self
-        whole = replace(self, nested=[], included=[run.key for run in self.nested], models=dict(self.models))
-        whole.gaps, whole.latencies, whole.first_tokens = (
-            [*self.gaps],
-            [*self.latencies],
-            [*self.first_tokens],
+        whole = replace(
+            self,
+            nested=[],
+            included=[run.key for run in self.nested],
+            models=dict(self.models),
+            gaps=list(self.gaps),
+            latencies=list(self.latencies),
+            first_tokens=list(self.first_tokens),
         )
         for run in self.nested:
             whole._add(run)
         return whole
 
     def _add(self, other: "Run") -> None:
-        if other.spend.calls > self.spend.calls:
-            self.agent, self.project = other.agent, other.project or self.project
-        self.spend = Spend.of([self.spend, other.spend])
+        if other.spent.usage.calls > self.spent.usage.calls:
+            self.agent = other.agent
+            self.project = other.project or self.project
+            self.session = other.session
+            self.setup = other.setup
+        self.spent = Sample.sum([self.spent, other.spent])
+        self.effort = Effort.sum([self.effort, other.effort])
         self.note_times([time for time in (other.started, other.ended) if time is not None])
         self.peak = max(self.peak, other.peak)
         for model, tokens in other.models.items():
@@ -182,7 +167,8 @@ class Run(Struct, array_like=True, gc=False):
 
 def _merged(one: Attempt, other: Attempt) -> Attempt:
     """Threads that were read before the attempt ended know less of it."""
-    one, other = (other, one) if one.success is None and other.success is not None else (one, other)
+    if one.success is None and other.success is not None:
+        one, other = other, one
     return replace(
         one,
         criterion=one.criterion or other.criterion,
@@ -197,26 +183,33 @@ def attempt_or_session(thread: Thread) -> Attempt:
     return thread.attempt or Attempt("", f"{thread.agent}/{thread.session}")
 
 
-def _run_of(thread: Thread, scope: Scope) -> Run:
-    run = Run(attempt_or_session(thread), thread.agent, thread.project)
+def _run_of(thread: Thread, filters: Selection, prices: Prices) -> Run:
     calls = [call for call in thread.calls if not call.flags & Flag.COPY]
-    run.has_calls, run.has_copies = bool(calls), len(calls) < len(thread.calls)
+    spent = sample_of_calls(calls, prices)
+    spent.usage.started = 0  # JSON has no infinity, and the run has its own times
+    run = Run(attempt_or_session(thread), thread.agent, thread.project, thread.session, thread.user, spent)
+    run.has_calls = bool(calls)
+    run.has_copies = len(calls) < len(thread.calls)
     run.has_content = thread.depth > Depth.COUNTS and bool(calls)
-    run.passes_filters = scope.selection.has_thread(thread) and (
-        not scope.selection.filtered.splits_threads
-        or any(scope.selection.has(call.time, call.setup) for call in calls)
+    run.passes_filters = filters.has_thread(thread) and (
+        not filters.narrows_calls or any(map(filters.bills, calls))
     )
     run.note_times([call.time for call in calls if call.time is not None] if calls else _birth(thread))
-    rates_of, add, idle_since = scope.prices.of, run.spend.add, None
     for call in calls:
-        rates, model = rates_of(call), call.setup.model
-        add(call, rates)
+        rates, model = prices.of(call), call.setup.model
+        run.effort.add(call, rates)
         if rates.missing or rates.assumptions:
             run.remarks = tuple({*run.remarks, *_remarks(call, rates)})
         leads = not (thread.subagent or call.purpose)
         run.models[model] = run.models.get(model, 0) + (call.prompt + call.output if leads else 0)
-        if not _is_step(call):
-            continue
+    _note_steps(run, filter(_does_work, calls))
+    return run
+
+
+def _note_steps(run: Run, steps: Iterable[Call]) -> None:
+    idle_since = None
+    for call in steps:
+        run.setup = call.setup
         run.peak = max(run.peak, call.rated_prompt)
         if idle_since and (began := call.start or call.time) and began > idle_since:
             run.gaps.append(began - idle_since)
@@ -225,7 +218,6 @@ def _run_of(thread: Thread, scope: Scope) -> Run:
             run.latencies.append(call.end - call.start)
         if call.start and call.first_token:
             run.first_tokens.append(call.first_token - call.start)
-    return run
 
 
 def _birth(thread: Thread) -> list[float]:
@@ -238,9 +230,10 @@ def _remarks(call: Call, rates: Rates) -> Iterable[str]:
         yield f"{call.setup.model or 'An unnamed model'} lacks a price; add its rates in the settings."
 
 
-def _runs_of(scope: Scope, threads: Iterable[Thread]) -> bytes:
+def _runs_of(filters: Selection, scope: Scope, threads: Iterable[Thread]) -> bytes:
     """Packed, since pickling the runs would take longer than making them."""
-    return json.encode([_run_of(part, scope) for thread in threads for part in by_attempt(thread)])
+    parts = (part for thread in threads for part in by_attempt(thread))
+    return json.encode([_run_of(part, filters, scope.prices) for part in parts])
 
 
 class Runs(NamedTuple):
@@ -253,9 +246,9 @@ class Runs(NamedTuple):
 
 def all_runs(store: Store, scope: Scope) -> list[Run]:
     """Of every period, and with those that fail the other filters: `select` chooses among them."""
-    timeless = Scope(replace(scope.selection, since=None, until=None), scope.prices)
+    timeless = replace(scope.selection, since=None, until=None)
     runs: dict[Key, Run] = {}
-    for batch in store.map(partial(_runs_of, timeless), Selection(), blocks=False):
+    for batch in store.analyse(partial(_runs_of, timeless), Scope(Selection(), scope.prices), blocks=False):
         for run in json.decode(batch, type=list[Run]):
             if (known := runs.setdefault(run.key, run)) is not run:
                 known.merge(run)
@@ -304,8 +297,10 @@ def select(runs: list[Run], selection: Selection, nested_apart: bool = False) ->
             notes.append(f"{undated:,} attempts or sessions have no time, and belong to no period.")
     if selection.named("model") and any(len(run.models) > 1 for run in runs):
         notes.append("An attempt that used the chosen model counts whole, with its calls to other models.")
+    elif selection.filtered.of_setups.keys() - {"model"} and any(run.attempt.task for run in runs):
+        notes.append("An attempt counts whole if one of its calls passes the filters.")
     attempts, sessions = [x for x in runs if x.attempt.task], [x for x in runs if not x.attempt.task]
-    if attempts and (outside := sum(run.spend.calls for run in sessions)):
+    if attempts and (outside := sum(run.spent.usage.calls for run in sessions)):
         notes.append(f"{outside:,} other calls belong to no task, and are no part of any task's cost.")
     return Runs(attempts if nested_apart else outermost(attempts), sessions, notes)
 

@@ -15,7 +15,7 @@ _BUNDLES: Final = 1000
 _LEAST_SPREAD: Final = 1 / 3
 
 
-class Sample(NamedTuple):
+class Ratio(NamedTuple):
     """Columns over the same units, which are resampled together. Each total multiplies or divides."""
 
     over: Sequence[Sequence[float]]
@@ -33,7 +33,7 @@ class Margins(NamedTuple):
         return Margins(hypot(self.below, below), hypot(self.above, above))
 
 
-def margins(samples: Sequence[Sample], seed: int) -> Margins:
+def margins(samples: Sequence[Ratio], seed: int) -> Margins:
     """Of the product of independent samples' ratios. Every column's total is above zero.
 
     Each end is the further of the percentile bootstrap's and the studentised one's. The first alone is too

@@ -2,15 +2,22 @@
 
 from collections.abc import Iterable, Set
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from itertools import chain
+from typing import NamedTuple, TypeAlias
 
-from turnmeter.model.cost import dollars
+from msgspec import Struct
+
+from turnmeter.engine.samples import block_samples
+from turnmeter.model.cost import Money, dollars
+from turnmeter.model.sample import Labels, Sample
 from turnmeter.model.thread import Thread
+from turnmeter.query.aggregate import aggregate
+from turnmeter.query.labels import Labeller
 from turnmeter.query.marks import by_attempt
 from turnmeter.query.selection import Scope, Selection
 from turnmeter.query.store import Store
-from turnmeter.reports.profile import Profile, profile_threads
-from turnmeter.reports.tasks.attempts import Key, Run, Spend, attempt_or_session
+from turnmeter.reports.tasks.attempts import Key, Run, attempt_or_session
+from turnmeter.reports.tasks.figures import spent_on
 
 _BY = ("kind", "tool")
 
@@ -25,56 +32,63 @@ class Part(NamedTuple):
 Parts: TypeAlias = dict[str, Part]
 
 
+class Change(Struct):
+    """One part of an average attempt, on two sides."""
+
+    name: str
+    before_usd: float
+    after_usd: float
+    change_usd: float
+    before_tokens: float
+    after_tokens: float
+
+
 def bill_of(runs: list[Run]) -> Parts:
-    spend = Spend.of([run.spend for run in runs])
+    spent = spent_on(runs)
+    cost, usage = spent.cost, spent.usage
     lines = {
-        "input": (spend.input_cost, spend.input),
-        "cache write": (spend.write_cost, spend.cache_write),
-        "cache read": (spend.read_cost, spend.cache_read),
-        "output": (spend.output_cost, spend.output),
-        "tool fees": (spend.fees, 0),
+        "input": (cost.input, usage.input),
+        "cache write": (cost.cache_write, usage.cache_write),
+        "cache read": (cost.cache_read, usage.cache_read),
+        "output": (cost.output, usage.output),
+        "tool fees": (cost.tool_fees, 0),
     }
-    lines["audio and image rates"] = spend.cost - sum(cost for cost, _ in lines.values()), 0
-    return {
-        name: Part(dollars(cost) / len(runs), tokens / len(runs)) for name, (cost, tokens) in lines.items()
-    }
+    lines["audio and image rates"] = cost.amount - sum(amount for amount, _ in lines.values()), 0
+    return {name: _average(amount, tokens, runs) for name, (amount, tokens) in lines.items()}
 
 
 def content_of(store: Store, scope: Scope, runs: list[Run]) -> Parts:
     """Empty if the sources show no content. Its parts add up to the cost of an attempt."""
     if not any(run.has_content for run in runs):
         return {}
-    everything, profile = Scope(Selection(), scope.prices), Profile(_BY)
     keys = {key for run in runs for key in (run.key, *run.included)}
-    for part in store.map(partial(_profile, everything, keys), everything.selection):
-        profile.merge(part)
-    return {
-        kind if tool == f"({kind})" else f"{kind}: {tool}": Part(
-            dollars(share.cost) / len(runs), share.tokens / len(runs)
-        )
-        for (kind, tool), share in profile.groups.items()
-    }
+    parts = store.map(partial(_samples_of, keys, Scope(Selection(), scope.prices)), Selection())
+    groups = aggregate(chain.from_iterable(parts), _BY)
+    return {_name(x.labels): _average(x.cost.amount, x.usage.block_tokens, runs) for x in groups}
 
 
-def _profile(scope: Scope, keys: Set[Key], threads: Iterable[Thread]) -> Profile:
+def _samples_of(keys: Set[Key], scope: Scope, threads: Iterable[Thread]) -> list[Sample]:
+    labeller = Labeller(_BY)
     parts = ((part, attempt_or_session(part)) for thread in threads for part in by_attempt(thread))
-    return profile_threads(
-        scope, _BY, (part for part, attempt in parts if (attempt.task, attempt.id) in keys)
-    )
+    wanted = (part for part, attempt in parts if (attempt.task, attempt.id) in keys)
+    return aggregate((sample for part in wanted for sample in block_samples(part, scope, labeller)), _BY)
 
 
-def difference(before: Parts, after: Parts) -> list[dict[str, Any]]:
+def _name(labels: Labels) -> str:
+    kind, tool = labels["kind"], labels["tool"]
+    return kind if tool == f"({kind})" else f"{kind}: {tool}"
+
+
+def _average(amount: Money, tokens: int, runs: list[Run]) -> Part:
+    return Part(dollars(amount) / len(runs), tokens / len(runs))
+
+
+def difference(before: Parts, after: Parts) -> list[Change]:
     """The largest change first."""
     pairs = [(name, before.get(name, Part()), after.get(name, Part())) for name in sorted(before | after)]
-    return [
-        {
-            "name": name,
-            "before_usd": old.cost_usd,
-            "after_usd": new.cost_usd,
-            "change_usd": new.cost_usd - old.cost_usd,
-            "before_tokens": old.tokens,
-            "after_tokens": new.tokens,
-        }
-        for name, old, new in sorted(pairs, key=lambda pair: -abs(pair[2].cost_usd - pair[1].cost_usd))
+    changes = [
+        Change(name, old.cost_usd, new.cost_usd, new.cost_usd - old.cost_usd, old.tokens, new.tokens)
+        for name, old, new in pairs
         if any(old) or any(new)
     ]
+    return sorted(changes, key=lambda change: -abs(change.change_usd))

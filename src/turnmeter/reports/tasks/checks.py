@@ -60,7 +60,7 @@ def check(measures: Measures, limits: Sequence[Limit], baseline: Baseline | None
         "passed": not failed,
         "checks": rows,
         "misses": _by_cause(measures.stability.avoidable) if about_cache else [],
-        "content": [x for x in changes if x["change_usd"] > 0 or x["after_tokens"] > x["before_tokens"]],
+        "content": [x for x in changes if x.change_usd > 0 or x.after_tokens > x.before_tokens],
         "has_baseline": baseline is not None,
         "notes": list(measures.runs.notes),
     }

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from typing import Any, Final, NamedTuple
 
+from msgspec.structs import asdict
+
 from turnmeter.engine.cache.causes import UNKNOWN
 from turnmeter.engine.cache.chain import chain_of
 from turnmeter.engine.cache.misses import Miss, diagnose
@@ -11,11 +13,12 @@ from turnmeter.engine.cache.openings import Opening, misses_between, opening_of
 from turnmeter.model.thread import Thread
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
+from turnmeter.reports.bill import bill
 from turnmeter.reports.images.screens import screens
 from turnmeter.reports.tasks.attempts import runs_in
 from turnmeter.reports.tasks.breakdown import Parts, bill_of, content_of
-from turnmeter.reports.tasks.report import figures_of
-from turnmeter.reports.usage import grand_total
+from turnmeter.reports.tasks.figures import TaskFigures, spent_on
+from turnmeter.reports.usage import Figures
 
 
 class Metric(NamedTuple):
@@ -64,14 +67,13 @@ class Measures:
     def __init__(self, store: Store, scope: Scope) -> None:
         self.store, self.scope = store, scope
         self.runs = runs_in(store, scope)
-        self.totals = grand_total(store, scope).totals
-        self.of_tasks = figures_of(self.runs.attempts)
-        self.of_calls = self.totals.figures()
+        self.total = bill(store, scope).total
+        self.of_tasks = asdict(TaskFigures.of(self.runs.attempts))
+        self.of_calls = asdict(Figures.of(self.total))
 
     @cached_property
     def of_images(self) -> dict[str, Any]:
-        total: dict[str, Any] = screens(self.store, self.scope)["total"]
-        return total
+        return asdict(screens(self.store, self.scope).total)
 
     @cached_property
     def stability(self) -> Stability:
@@ -121,27 +123,29 @@ def _stability(scope: Scope, threads: Iterable[Thread]) -> Stability:
 
 def _total(measures: Measures, field: str) -> int:
     """Over the selected calls, and over attempts, which may reach beyond them."""
-    return max(
-        getattr(measures.totals, field, 0), sum(getattr(run.spend, field) for run in measures.runs.attempts)
-    )
+    costs = measures.total.cost, spent_on(measures.runs.attempts).cost
+    return max(int(getattr(cost, field)) for cost in costs)
 
 
 # How much of each thing is missing, and how to say so.
 _GAPS: Final[dict[str, tuple[Callable[[Measures], int], str]]] = {
-    "anything": (lambda x: not (x.totals.calls or x.runs.attempts), "there are no calls"),
+    "anything": (lambda x: not (x.total.usage.calls or x.runs.attempts), "there are no calls"),
     "tasks": (lambda x: not x.runs.attempts, "no tasks are named"),
     "outcomes": (lambda x: x.of_tasks["unknown"], "attempts with no outcome: {:,}"),
     "successes": (lambda x: not x.of_tasks["successes"], "no attempt succeeded"),
     "calls": (lambda x: x.of_tasks["attempts_without_calls"], "attempts that show no calls: {:,}"),
-    "usage": (lambda x: _total(x, "no_usage"), "calls that gave no usage: {:,}"),
-    "output": (lambda x: _total(x, "output_at_least"), "calls whose final output was not logged: {:,}"),
+    "usage": (lambda x: _total(x, "calls_without_usage"), "calls that gave no usage: {:,}"),
+    "output": (
+        lambda x: _total(x, "calls_with_output_lower_bound"),
+        "calls whose final output was not logged: {:,}",
+    ),
     "prices": (lambda x: x.of_tasks["unpriced_tokens"], "unpriced tokens: {:,}"),
     "fees": (lambda x: x.of_tasks["calls_with_unpriced_fees"], "calls with an unpriced tool: {:,}"),
     "steps": (
-        lambda x: sum(run.spend.summed for run in (*x.runs.attempts, *x.runs.sessions)),
+        lambda x: sum(run.effort.summed for run in (*x.runs.attempts, *x.runs.sessions)),
         "totals that hide their calls: {:,}",
     ),
-    "cache": (lambda x: x.totals.cache_unknown, "input tokens with no cache counts: {:,}"),
+    "cache": (lambda x: x.total.usage.cache_unknown, "input tokens with no cache counts: {:,}"),
     "conversations": (lambda x: not x.stability.could_miss, "no call continues an earlier one"),
     "causes": (lambda x: x.stability.unexplained, "misses that only the requests could explain: {:,}"),
     "images": (lambda x: not x.of_images["image_reads"], "no images were sent"),

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from turnmeter.errors import TurnmeterError
 from turnmeter.query.selection import Selection, period_named
 from turnmeter.reports.tasks.attempts import Run, Runs, select
-from turnmeter.reports.tasks.report import namer
+from turnmeter.reports.tasks.groups import namer
 
 _DAY: Final = r"\d{4}-\d\d?(?:-\d\d?)?|\d{8}|\d{1,4}[dw]|today|yesterday"
 _PERIOD: Final = re.compile(rf"(?P<first>{_DAY})?(?:(?P<dots>\.\.)(?P<last>{_DAY})?)?", re.IGNORECASE)

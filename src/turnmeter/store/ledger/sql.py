@@ -9,6 +9,7 @@ from operator import attrgetter
 from typing import Any, Final, NamedTuple
 
 from turnmeter.engine.attribution import attribute
+from turnmeter.engine.samples import cost_of
 from turnmeter.errors import TurnmeterError
 from turnmeter.model.cost import dollars
 from turnmeter.model.thread import Flag, Thread, Trait
@@ -38,16 +39,15 @@ def _threads(thread: Thread, scope: Scope) -> Iterator[Values]:
 def _calls(thread: Thread, scope: Scope) -> Iterator[Values]:
     for number, call in enumerate(thread.calls):
         if scope.selection.bills(call):
-            rates, stamp = scope.prices.of(call), scope.selection.stamp(call.time)
-            unpriced = rates.unpriced_tokens(call)
-            unknown = call.flags & Flag.NO_USAGE or unpriced
+            cost = cost_of(call, scope.prices.of(call))
+            stamp = scope.selection.stamp(call.time)
             yield (
                 *(thread.id, number, thread.agent, thread.session, thread.project),
                 *(stamp, stamp and stamp[:10]),
                 *_of_setup(call.setup),
                 *(call.id, call.request_id, call.purpose, call.error),
                 *_counts(call),
-                *(dollars(rates.cost(call)) or (None if unknown else 0), unpriced, call.miss_reason),
+                *(cost.usd, cost.unpriced_tokens, call.miss_reason),
                 *(bool(call.flags & Flag.OUTPUT_AT_LEAST), bool(call.flags & Flag.PART)),
             )
 

@@ -170,6 +170,9 @@ class AnonymousStore:
                 if not selection.narrows_calls or selection.tallies_in(hidden, shown):
                     yield hidden, shown
 
+    def lacking_subagents(self, selection: Selection) -> Iterable[Thread]:
+        return _hidden(self._names, selection, self._store.lacking_subagents(self._widened(selection)))
+
     def threads(self, selection: Selection, blocks: bool = True) -> Iterator[Thread]:
         return _hidden(self._names, selection, self._store.threads(self._widened(selection), blocks))
 

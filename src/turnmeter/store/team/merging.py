@@ -44,7 +44,7 @@ class FlatTallies:
         """Whether each tally passes the selection's filters of calls."""
         of_setups = selection.only(selection.filtered.of_setups)
         passes = np.array([of_setups.has(None, setup) for setup in self.setups], bool)[self.setup]
-        of_times = selection.where(**dict.fromkeys(selection.filtered.of_setups, ()))
+        of_times = selection.of_times()
         quarters, quarter = np.unique(self.times // QUARTER_HOUR * QUARTER_HOUR, return_inverse=True)
         times = [None if np.isnan(time) else time for time in quarters.tolist()]
         passes &= np.array([of_times.has(time, Setup()) for time in times], bool)[quarter]

@@ -35,6 +35,9 @@ class SparkStore(BatchedStore):
     ) -> Iterable[tuple[Thread, list[Tally]]]:
         return self._store.tallies(selection, grain)
 
+    def lacking_subagents(self, selection: Selection) -> Iterable[Thread]:
+        return self._store.lacking_subagents(selection)
+
     def batches(self, selection: Selection, blocks: bool) -> list[Batch]:
         return self._store.batches(selection, blocks)
 

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
 from turnmeter.engine.duplicates import deduplicate, priority
+from turnmeter.engine.subagents import subagents_with_logs, with_missing_spawns
 from turnmeter.engine.tallies import Tally, tallies_of
 from turnmeter.errors import TurnmeterError
 from turnmeter.model.thread import Attempt, Thread
@@ -68,6 +69,15 @@ class TeamStore(BatchedStore):
         batches = index.to_batches(HEADS_AT_A_TIME)
         tallies = (own for batch in batches for own in from_arrow(batch["tallies"], list[Tally]))
         return zip(heads_of(index), tallies, strict=True)
+
+    def lacking_subagents(self, selection: Selection) -> Iterable[Thread]:
+        """Decodes only the columns that say so, where all tallies would take many seconds."""
+        if not len(pc.list_flatten(self._index["spawns"])):
+            return ()
+        names = self._index.select(["id", "agent", "session", "depth", "subagent", "subagent_id"])
+        parents = self._selected(selection).drop_columns("tallies")
+        parents = rows_at(parents, np.flatnonzero(pc.list_value_length(parents["spawns"]).fill_null(0)))
+        return with_missing_spawns(heads_of(parents), subagents_with_logs(heads_of(names)))
 
     def batches(self, selection: Selection, blocks: bool) -> list[Batch]:
         named = ((part, part.address, part.calls) for part in self._parts(self._selected(selection)))
