@@ -48,6 +48,7 @@ _RANGES: Final[dict[str, tuple[int, int]]] = {
     "tool_output_limit": (200, _MOST_TOKENS),
     "trim_keep": (1, 10_000),
     "trim_repay": (0, 10_000),
+    "trim_fold": (0, 10_000),
 }
 # Settings that only refine another one.
 _REFINES: Final = {
@@ -57,6 +58,7 @@ _REFINES: Final = {
     "keep_listed": "shorten_listings",
     "trim_keep": "trim",
     "trim_repay": "trim",
+    "trim_fold": "trim",
 }
 
 
@@ -93,7 +95,8 @@ class Policy(
     tool_output_limit: int | None = None
     trim: bool = False
     trim_keep: int = 8
-    trim_repay: int = 20
+    trim_repay: int = 10
+    trim_fold: int = 50
 
     def __post_init__(self) -> None:
         for reason in chain(self._out_of_range(), self._unsupported(), self._contradictions()):
@@ -116,6 +119,8 @@ class Policy(
             yield "with --cache none there is no cache to prolong or to keep stable"
         if self.clear_at and self.compact_at and self.clear_at >= self.compact_at:
             yield "--clear-at is not below --compact-at, so nothing would ever be cleared"
+        if 0 < self.trim_fold < self.trim_keep:
+            yield "--trim-fold is below --trim-keep, so it would take steps that are to be kept"
         if both := set(self.defer_tools) & set(self.remove_tools):
             yield f"'{min(both)}' cannot be both deferred and removed"
         if self.keep_alive and self.restart_after and self.keep_alive > self.restart_after:
@@ -232,5 +237,8 @@ OPTIONS: Final = {
     "tool_output_limit": Option(*TOKENS, "Cut the middle out of longer results, as Codex does."),
     "trim": Option(*SWITCH, "Replace spent results, inputs and thinking by pointers, when that pays."),
     "trim_keep": Option(*NUMBER, "Recent steps that a trim leaves whole.  [default: 8]"),
-    "trim_repay": Option(*NUMBER, "Trim a warm context if so many calls repay the rewrite.  [default: 20]"),
+    "trim_repay": Option(*NUMBER, "Trim a warm context if so many calls repay the rewrite.  [default: 10]"),
+    "trim_fold": Option(
+        *NUMBER, "Set tool calls this many steps old aside whole; 0 for never.  [default: 50]"
+    ),
 }

@@ -26,8 +26,8 @@ _LONGEST_ERROR_LINE: Final = 240
 
 def was_asked_for(result: Block) -> bool:
     """Whether the model asked to see just this. Give `Trait.READS` to a result that fetches text back."""
-    is_read = bool(result.traits & Trait.READS)
-    return is_read or result.target in _SHOWING_PROGRAMS or result.tool in _ANSWERING_TOOLS
+    shows_files = bool(result.traits & (Trait.READS | Trait.RANGED)) or result.target in _SHOWING_PROGRAMS
+    return shows_files or result.tool in _ANSWERING_TOOLS or result.via == "task-notification"
 
 
 def shorten_results(entering: Iterable[Item], policy: Policy) -> list[Edit]:

@@ -29,7 +29,8 @@ _USUAL_SWEEPS: Final = {
     "shorten_results": "500,1k,2k,4k",
     "tool_output_limit": "1k,2k,4k,8k",
     "trim_keep": "2,4,8,16,32",
-    "trim_repay": "0,10,20,40,80",
+    "trim_repay": "0,5,10,20,40",
+    "trim_fold": "0,25,50,100",
 }
 _SWEPT: Final = [flag_of(name)[2:] for name in _USUAL_SWEEPS]
 

@@ -10,7 +10,7 @@ from turnmeter.engine.replay.bill import Bill
 from turnmeter.engine.replay.caching import ReplayedCache
 from turnmeter.engine.replay.fetching import Cut, Fetcher, TypicalFetcher
 from turnmeter.engine.replay.script import Script, Step
-from turnmeter.model.thread import Block, Kind, Meter, Trait
+from turnmeter.model.thread import Meter
 from turnmeter.policy.decision import Edit, Item, tokens_saved
 from turnmeter.policy.settings import Policy
 from turnmeter.rules.prices.lookup import Prices
@@ -20,7 +20,6 @@ StepHook: TypeAlias = Callable[[Step], None]
 """Acts on the context just before a call."""
 
 TOOL_CALL_TOKENS: Final = 100
-_FIRST_FETCH_ID: Final = 10**9  # beyond the ids of a thread's own blocks
 
 
 class _Usage(Struct, gc=False):
@@ -69,7 +68,7 @@ class Context:
             self.bill.tokens_lost += step.pricing.is_billed * tokens_saved(edits)
             self._shrink(edits)
             for edit in edits:
-                del self.items[edit.item.id]
+                self.items.pop(edit.item.id, None)
 
     def set_aside(self, edits: Sequence[Edit], cut: Cut, step: Step) -> None:
         """Makes items smaller, in a way that lets the model fetch them back."""
@@ -84,7 +83,10 @@ class Context:
         self.size = max(1, self.size - saved)
         self._removed += saved
         for item, tokens in edits:
-            self.items[item.id] = Item(item.id, item.block, tokens)
+            if tokens:
+                self.items[item.id] = Item(item.id, item.block, tokens)
+            else:
+                del self.items[item.id]
 
     def replace_history(self, size: int) -> None:
         self.size = max(1, size)
@@ -111,15 +113,13 @@ class Context:
         self.bill.cost += step.fee * step.pricing.is_billed
         self.last = step
 
-    def _add_fetched(self, sizes: Sequence[int], step: Step) -> None:
-        enters = step.entering[-1].block.enters if step.entering else 0
-        block = Block(Kind.TOOL_RESULT, enters, traits=Trait.READS, tool_call_id="fetch")
-        first_id = _FIRST_FETCH_ID * self.calls
-        self.size += sum(sizes) + TOOL_CALL_TOKENS * len(sizes)
-        self.add([Item(first_id + number, block, tokens) for number, tokens in enumerate(sizes)])
+    def _add_fetched(self, results: Sequence[Item], step: Step) -> None:
+        tokens = sum(result.tokens for result in results)
+        self.size += tokens + TOOL_CALL_TOKENS * len(results)
+        self.add(results)
         if step.pricing.is_billed:
             self.bill.fetches += 1
-            self.bill.tokens_fetched += sum(sizes)
+            self.bill.tokens_fetched += tokens
 
     def rates(self, step: Step) -> Rates:
         pricing = step.pricing

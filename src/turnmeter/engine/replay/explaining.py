@@ -6,18 +6,19 @@ from typing import Final
 from turnmeter.engine.cache.compactions import CompactionStats
 from turnmeter.engine.replay import delegating, tools
 from turnmeter.engine.replay.assumptions import Assumptions, Stated, heavy_rereading
-from turnmeter.engine.replay.fetching import FETCH_RATES, Cut
+from turnmeter.engine.replay.fetching import FETCH_RATES
 from turnmeter.policy.settings import Policy, flag_of
 
 _DIGEST: Final = f"{Assumptions().digest_share:.0%} of what it reads (range: 10% to 50%)"
 
 
-def _fetched(cut: Cut) -> str:
-    rate = FETCH_RATES[cut]
-    return (
-        f"As measured on public logs, {rate.tokens:.0%} of what is {cut} is fetched back, with an extra "
-        f"call for every {1 / rate.calls:.1f} items (range: none to twice that)."
-    )
+def _fetched(rate_name: str, what: str) -> str:
+    rate = FETCH_RATES[rate_name]
+    return f"{rate.tokens:.0%} of {what} is fetched back, with an extra call for one in {1 / rate.calls:.0f}"
+
+
+def _as_measured(*facts: str) -> str:
+    return f"As measured on public logs, {'; '.join(facts)} (range: none to twice that)."
 
 
 # Each sentence, with the settings that call for it.
@@ -46,9 +47,11 @@ _SENTENCES: Final = {
     "The agent chooses skills and subagents as well from their shorter entries.": "shorten_listings",
     "Token counts scale with the tokenizer, and a thread that outgrows the window compacts.": "switch_to",
     "The model acts as well on the smaller images.": "frame detail zoom",
-    _fetched("shortened"): "shorten_results",
-    _fetched("limited"): "tool_output_limit",
-    _fetched("trimmed"): "trim",
+    _as_measured(_fetched("shortened", "what is cut from results")): "shorten_results",
+    _as_measured(_fetched("limited", "what Codex cuts from results")): "tool_output_limit",
+    _as_measured(
+        _fetched("trimmed files", "trimmed files"), _fetched("trimmed others", "other trimmed text")
+    ): "trim",
     "After a trim, all but the tools and system prompt is written to the cache again.": "trim",
     "The client's own compaction waits until the context is as large as it was then.": (
         "trim shorten_results tool_output_limit"

@@ -1,25 +1,46 @@
 """How much of what is set aside the model needs again. `bench/cuts.py` measures the rates."""
 
 from collections.abc import Sequence
+from itertools import count
 from typing import Final, Literal, NamedTuple, Protocol, TypeAlias
 
 from turnmeter.engine.replay.script import Step
-from turnmeter.policy.decision import Edit
+from turnmeter.model.thread import Block, Kind, Trait
+from turnmeter.policy.decision import Edit, Item
+from turnmeter.policy.trimming import is_folded
 
 Cut: TypeAlias = Literal["trimmed", "shortened", "limited"]
 
 
+_SMALL_ITEM: Final = 200  # tokens: a pointer, or what was too small to become one
+FIRST_FETCH_ID: Final = 10**9  # beyond the ids of a thread's own blocks
+
+
 class FetchRate(NamedTuple):
-    tokens: float  # that come back, for each one in the items that were cut
+    tokens: float  # that come back, for each one that was removed
     calls: float  # extra ones, for each item that was cut
     pace: float  # of what is still to be fetched, the share that each step fetches
 
 
-FETCH_RATES: Final[dict[Cut, FetchRate]] = {
-    "trimmed": FetchRate(0.25, 0.05, 0.05),
-    "shortened": FetchRate(0.25, 0.25, 0.3),
-    "limited": FetchRate(0.25, 0.25, 0.3),
+FETCH_RATES: Final = {
+    "trimmed files": FetchRate(0.61, 0.126, 0.04),
+    "trimmed thinking": FetchRate(0.05, 0.009, 0.09),
+    "trimmed others": FetchRate(0.41, 0.087, 0.03),
+    "folded": FetchRate(0.04, 0.022, 0.02),
+    "shortened": FetchRate(0.46, 0.259, 0.5),
+    "limited": FetchRate(0.27, 0.151, 0.06),
 }
+
+
+def rate_name(edit: Edit, cut: Cut) -> str:
+    block = edit.item.block
+    if cut != "trimmed":
+        return cut
+    if is_folded(edit) and edit.item.tokens <= _SMALL_ITEM:
+        return "folded"
+    if block.kind is Kind.THINKING:
+        return "trimmed thinking"
+    return "trimmed files" if block.traits & (Trait.READS | Trait.EDITS) else "trimmed others"
 
 
 class Fetcher(Protocol):
@@ -27,8 +48,8 @@ class Fetcher(Protocol):
 
     def set_aside(self, edits: Sequence[Edit], cut: Cut) -> None: ...
 
-    def fetch_before(self, step: Step) -> Sequence[int]:
-        """The sizes of the results that one extra call brings before this step can be answered."""
+    def fetch_before(self, step: Step) -> Sequence[Item]:
+        """The results that one extra call brings before this step can be answered."""
 
 
 class TypicalFetcher:
@@ -36,27 +57,33 @@ class TypicalFetcher:
 
     def __init__(self, factor: float) -> None:
         self._factor = factor
-        self._coming: dict[Cut, tuple[float, float]] = {}  # tokens and calls
+        self._coming: dict[str, tuple[float, float]] = {}  # tokens and calls, by the rate's name
         self._tokens_due = 0.0
         self._calls_due = 0.0
+        self._ids = count(FIRST_FETCH_ID)
 
     def set_aside(self, edits: Sequence[Edit], cut: Cut) -> None:
-        rate = FETCH_RATES[cut]
-        tokens, calls = self._coming.get(cut, (0, 0))
-        self._coming[cut] = (
-            tokens + self._factor * rate.tokens * sum([edit.item.tokens for edit in edits]),
-            calls + self._factor * rate.calls * len(edits),
-        )
+        for edit in edits:
+            name = rate_name(edit, cut)
+            rate = FETCH_RATES[name]
+            tokens, calls = self._coming.get(name, (0, 0))
+            self._coming[name] = (
+                tokens + self._factor * rate.tokens * edit.saved,
+                calls + self._factor * rate.calls,
+            )
 
-    def fetch_before(self, step: Step) -> Sequence[int]:
-        for cut, (tokens, calls) in self._coming.items():
-            pace = FETCH_RATES[cut].pace
+    def fetch_before(self, step: Step) -> Sequence[Item]:
+        for name, (tokens, calls) in self._coming.items():
+            pace = FETCH_RATES[name].pace
             self._tokens_due += pace * tokens
             self._calls_due += pace * calls
-            self._coming[cut] = (1 - pace) * tokens, (1 - pace) * calls
+            self._coming[name] = (1 - pace) * tokens, (1 - pace) * calls
         if self._calls_due < 0.5:
             return ()
         fetched = round(self._tokens_due)
         self._tokens_due = 0
         self._calls_due -= 1
-        return (fetched,)
+        number = next(self._ids)
+        enters = step.entering[-1].block.enters if step.entering else 0
+        block = Block(Kind.TOOL_RESULT, enters, traits=Trait.READS, tool_call_id=str(number))
+        return (Item(number, block, fetched),)

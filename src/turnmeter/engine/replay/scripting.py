@@ -9,6 +9,7 @@ from turnmeter.engine.cache.chain import Link, chain_of
 from turnmeter.engine.cache.diagnosis import is_switch
 from turnmeter.engine.cache.differences import differences
 from turnmeter.engine.cache.misses import diagnose
+from turnmeter.engine.replay.editing import tokens_of
 from turnmeter.engine.replay.script import ALONE, Caching, Evidence, Neighbours, Pricing, Resize, Script, Step
 from turnmeter.engine.sizing import PREFIX_KINDS, Layout, lay_out
 from turnmeter.model.cost import Money
@@ -184,9 +185,13 @@ def _note_edits(step: Step, live: dict[int, Item], sizes: dict[int, int]) -> Non
 
 
 def _measure_prefix(script: Script) -> None:
-    """A base prompt also holds messages that the log leaves out. Misses show how much of it they spare."""
+    """What a log leaves out of its first prompt holds messages too. Misses show how much of it they spare."""
     opening = script.steps[0].entering
-    script.prefix = sum(item.tokens for item in opening if item.block.kind in PREFIX_KINDS)
-    if any(item.block.kind is Kind.BASE for item in opening):
-        spared = [step.evidence.warm for step in script.steps if 0 < step.evidence.warm <= script.prefix]
-        script.unmarked_prefix = script.prefix - max(spared, default=script.prefix)
+    script.prefix = tokens_of(item for item in opening if item.block.kind in PREFIX_KINDS)
+    unseen = tokens_of(item for item in opening if item.block.kind in (Kind.BASE, Kind.HISTORY))
+    if unseen:
+        most = script.prefix or unseen
+        spared = [step.evidence.warm for step in script.steps if 0 < step.evidence.warm <= most]
+        marked = max(spared, default=script.prefix)
+        script.prefix = script.prefix or marked
+        script.unmarked_prefix = script.prefix - marked

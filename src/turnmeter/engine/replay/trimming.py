@@ -22,6 +22,8 @@ def trim(context: Context) -> StepHook:
         items = list(context.items.values())
         if edits := trimming.trim(items, moment, context.policy):
             context.set_aside(edits, "trimmed", step)
+            if any(map(trimming.is_folded, edits)):
+                context.size += trimming.FOLD_NOTE_TOKENS
             context.cache.note_trim()
             context.bill.trims += step.pricing.is_billed
             trimmed_at = context.calls
