@@ -89,3 +89,11 @@ def test_an_organisations_report_is_never_added_to_its_logs_unasked(turnmeter, t
     saved(tmp_path, "model,input,output\ngpt-5.4,7,1", "calls.csv")
     assert turnmeter.tokens(tmp_path) == (7, 0, 0, 1)
     assert "would count twice" in turnmeter("ledger", "import", path, exit_code=1).stderr
+
+
+def test_an_exports_counts_are_whole_whatever_mark_its_costs_have(turnmeter, tmp_path):
+    titles = "Date;Model;Input (w/ Cache Write);Input (w/o Cache Write);Output Tokens;Total Tokens;Cost"
+    rows = "14.07.2026 09:30;gpt-5.4;10.000;1.230;5;11.235;0.03\n14.07.2026 09:31;gpt-5.4;;7;5;112;0.01"
+    path = saved(tmp_path, f"{titles}\n{rows}")
+    assert turnmeter.tokens(path) == (1237, 10_000, 0, 10)
+    assert "usage.csv:3: the row's counts do not add up" in turnmeter("report", path).stderr

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from decimal import Decimal
+from functools import cached_property
 from itertools import chain, zip_longest
 from typing import Final, TypeVar
 from unicodedata import normalize
@@ -61,6 +62,10 @@ class Cells:
             self._typed(COUNT_FIELDS), self._typed(_AMOUNT_FIELDS), table.separator
         )
 
+    @cached_property
+    def _mark_of_counts(self) -> str:
+        return numbers.decimal_mark(self._typed(COUNT_FIELDS), (), self._table.separator)
+
     def report(self, line: int, reason: str) -> None:
         self._log.report(line, f"tab {self._table.tab!r}: {reason}" if self._table.tab else reason)
 
@@ -70,14 +75,16 @@ class Cells:
     def names(self, field: str) -> list[str]:
         return [name or "" for name in self._parsed(field, self.texts(field), _name, "")]
 
-    def counts(self, field: str) -> list[int | None]:
+    def counts(self, field: str, are_whole: bool = False) -> list[int | None]:
+        """With `are_whole`, the amounts' decimal mark says nothing about a count such as `1.230`."""
+        mark = self._mark_of_counts if are_whole else self._mark
         scale = self.columns[field].scale if field in self.columns else Decimal(1)
         plain = scale == 1
 
         def parse(text: str) -> int:
             if plain and len(text) < 12 and (digits := text.removeprefix(NUMBER)).isdecimal():
                 return int(digits)
-            return numbers.count(text, self._mark, scale)
+            return numbers.count(text, mark, scale)
 
         return self._parsed(field, self.texts(field), parse, "the call's tokens are unknown", UNREADABLE)
 

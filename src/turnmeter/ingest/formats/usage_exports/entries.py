@@ -109,7 +109,7 @@ def _has_figures(entry: Entry) -> bool:
 
 
 def _entries(cells: Cells, vendor: Vendor) -> Iterator[Entry]:
-    counts = {field: cells.counts(field) for field in (*_COUNTS, *_OTHER_COUNTS)}
+    counts = {field: cells.counts(field, are_whole=True) for field in (*_COUNTS, *_OTHER_COUNTS)}
     names = {field: cells.names(field) for field in _NAMES}
     costs, own_key_costs, fees = map(cells.amounts, ("cost", "own_key_cost", "tool_fee"))
     for row, (start, end) in enumerate(zip(cells.utc_times("time"), cells.utc_times("end"), strict=True)):
@@ -128,6 +128,8 @@ def _entries(cells: Cells, vendor: Vendor) -> Iterator[Entry]:
         if (cost := costs[row]) is not None:
             call.recorded_cost = cost + (own_key_costs[row] or 0)
         _fill_usage(call, given, named)
+        if call.prompt and given.get("total") not in (None, call.prompt + call.output):
+            cells.report(cells.lines[row], "the row's counts do not add up to its total")
         searches = max(given.get("searches", 0), 0)
         group = " ".join(named[field] for field in ("model", "api_key", "tier", "window"))
         yield Entry(start, end, call, searches, fees[row] or 0, named["project"], named["user"], group)
