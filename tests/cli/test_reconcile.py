@@ -9,6 +9,7 @@ claude-sonnet-4-6,2026-07-20T10:00:00Z,777,0,0,7,
 gpt-5.4-2026-03-05,2026-07-14T10:00:00Z,100000,0,100000,0,
 """
 DAY = {"starting_at": "2026-07-14T00:00:00Z", "ending_at": "2026-07-15T00:00:00Z"}
+TOKEN_TITLES = "usage_date_utc;model_version;usage_input_tokens_no_cache;usage_output_tokens"
 SECONDS = {"start_time": 1783987200, "end_time": 1784073600}
 
 
@@ -83,11 +84,42 @@ def test_openais_costs_name_the_model_in_the_line_item(turnmeter, files):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        (page(SECONDS, {"amount": {"value": 1, "currency": "eur"}}), "not in dollars"),
+        (page(SECONDS, {"amount": {"value": 1, "currency": "eur"}}), "EUR, not dollars"),
         ("usage_date_utc,model,cost_usd\n2026-07-14,m,n/a", "line 2"),
-        ('{"type": "error"}', "Anthropic or OpenAI"),
-        ("", "Anthropic or OpenAI"),
+        ('{"type": "error"}', "no usage or cost report"),
+        ("", "no usage or cost report"),
+        ("usage_date_utc,model,tokens_in,tokens_out\n2026-07-14,m,5,6", "'tokens_in' is not understood"),
+        ("usage_date_utc,model,spend\n2026-07-14,m,5", "no column 'cost_usd' nor tokens"),
+        ("usage_date_utc,model,cost_usd\n", "no rows"),
+        (f"{TOKEN_TITLES};new_tokens\n2026-07-14;m;1;2;3", "'new_tokens' is not understood"),
+        (f"{TOKEN_TITLES}\n2026-07-14;m;1;#REF!", "line 2: 'usage_output_tokens' is not a number"),
+        (f"{TOKEN_TITLES}\n03/07/2026;m;1;2", "the day or the month first"),
+        (page(SECONDS, {"input_tokens": 5, "completion_tokens": 6}), "'completion_tokens' is not understood"),
     ],
 )
 def test_other_files_get_a_message(turnmeter, files, statement, message):
     assert message in turnmeter(*files(statement), exit_code=1).stderr
+
+
+def test_a_report_that_a_spreadsheet_saved_again(turnmeter, files):
+    saved = f"July\r\n\r\n{TOKEN_TITLES}\r\n14.07.2026;claude-sonnet-4-6;1.230;11.500\r\nTotal;;1.230;11.500"
+    total = turnmeter.json(*files(saved))["total"]
+    assert (total["provider_input"], total["provider_output"], total["ledger_input"]) == (1230, 11500, 10**6)
+
+
+def test_a_period_without_usage_shows_what_the_logs_have(turnmeter, files):
+    total = turnmeter.json(*files(page(DAY)))["total"]
+    assert (total["provider_tokens"], total["ledger_tokens"]) == (0, 1_100_000)
+
+
+def test_openrouters_activity_beside_a_model_with_a_mode(turnmeter, files, tmp_path):
+    arguments = files(
+        "generation_id,created_at,cost_total,tokens_prompt,tokens_completion,model_permaslug\n"
+        "gen-1,2026-07-14 09:00:00,0.75,100000,0,openai/gpt-5.4-20260305"
+    )
+    calls = "model,time,input,output,platform\ngpt-5.4:high,2026-07-14T23:00:00Z,100000,0,openrouter"
+    (tmp_path / "calls.csv").write_text(calls)
+    rows = turnmeter.json(*arguments)["rows"]
+    assert [(row["model"], row["ledger_usd"], row["unaccounted_usd"]) for row in rows] == [
+        ("gpt-5.4", 0.25, 0.5)
+    ]

@@ -1,97 +1,185 @@
 """Sets the ledger beside a provider's statement, by day and model, to show what the logs lack."""
 
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from typing import Any, Final
+from functools import cache
+from typing import Final
 
-from turnmeter.ingest.statements import Statement
-from turnmeter.model.cost import dollars
-from turnmeter.model.thread import Setup
+from msgspec import Struct
+
+from turnmeter.engine.samples import sample_of
+from turnmeter.engine.tallies import Tally
+from turnmeter.ingest.formats.usage_exports.entries import Export
+from turnmeter.model.cost import Cost, dollars
+from turnmeter.model.sample import Labels, Sample
+from turnmeter.model.usage import Usage
+from turnmeter.query.aggregate import aggregate
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
-from turnmeter.reports.totals import Report
-from turnmeter.reports.usage import GrandTotal, priced_tallies
+from turnmeter.reports.bill import bill_of, priced_tallies
+from turnmeter.reports.results import Row
 from turnmeter.rules.models import maker_of, plain_name
+from turnmeter.rules.prices.rates import Rates
 
-COUNTS: Final = ("input", "cache_write", "cache_read", "output")
+_BY: Final = ("day", "model")
 _ROUNDING: Final = 0.05  # a console rounds each of its rows to the cent
 _ALL_MODELS: Final = "all models"
 _NO_MODEL: Final = "other charges"
+_NOTHING: Final = Sample({}, Usage(), Cost())
 
 
-def reconcile(store: Store, scope: Scope, statement: Statement) -> Report:
+class DollarGap(Struct):
+    """What the provider charged, against what the logs account for."""
+
+    provider_usd: float
+    unaccounted_usd: float
+    ledger_usd: float
+    unpriced_tokens: int
+    accounted_share: float | None
+
+    @classmethod
+    def between(cls, provider: Sample, ledger: Sample) -> "DollarGap":
+        charged, logged = provider.cost.amount, ledger.cost.amount
+        share = logged / charged if charged > 0 else None
+        return cls(
+            dollars(charged), dollars(charged - logged), dollars(logged), ledger.cost.unpriced_tokens, share
+        )
+
+    @property
+    def logs_show_more(self) -> bool:
+        return self.unaccounted_usd < -_ROUNDING
+
+
+class TokenGap(Struct):
+    """What the provider counted, against what the logs account for."""
+
+    ledger_usd: float
+    unpriced_tokens: int
+    provider_input: int
+    provider_cache_write: int
+    provider_cache_read: int
+    provider_output: int
+    provider_tokens: int
+    ledger_input: int
+    ledger_cache_write: int
+    ledger_cache_read: int
+    ledger_output: int
+    ledger_tokens: int
+    unaccounted_input: int
+    unaccounted_cache_write: int
+    unaccounted_cache_read: int
+    unaccounted_output: int
+    unaccounted_tokens: int
+    accounted_share: float | None
+
+    @classmethod
+    def between(cls, provider: Sample, ledger: Sample) -> "TokenGap":
+        counted, logged = _counts(provider.usage), _counts(ledger.usage)
+        return cls(
+            dollars(ledger.cost.amount),
+            ledger.cost.unpriced_tokens,
+            *counted,
+            *logged,
+            *_differences(counted, logged),
+            logged[-1] / counted[-1] if counted[-1] else None,
+        )
+
+    @property
+    def logs_show_more(self) -> bool:
+        return self.unaccounted_tokens < 0
+
+
+class Reconciliation(Struct):
+    """In dollars if the statement has costs, and otherwise in tokens."""
+
+    rows: Sequence[Row[DollarGap | TokenGap]]
+    total: DollarGap | TokenGap
+    notes: list[str]
+
+
+_Counts = tuple[int, int, int, int, int]  # input, cache write, cache read, output, and their sum
+
+
+def _counts(usage: Usage) -> _Counts:
+    return usage.input, usage.cache_write, usage.cache_read, usage.output, usage.prompt + usage.output
+
+
+def _differences(one: _Counts, other: _Counts) -> _Counts:
+    input, write, read, output, total = map(int.__sub__, one, other)
+    return input, write, read, output, total
+
+
+def reconcile(store: Store, scope: Scope, statement: Export) -> Reconciliation:
     """Only calls that this provider billed, in the statement's periods, take part."""
-    entries = [entry for entry in statement.entries if scope.selection.has(entry.start, Setup(entry.model))]
-    by_model = any(entry.model for entry in statement.entries)
-    in_dollars = any(entry.cost is not None for entry in statement.entries)
-    unnamed = _NO_MODEL if by_model else _ALL_MODELS
-    has_other_charges = in_dollars and not all(entry.model for entry in entries)
-    sums: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    in_dollars = any(entry.call.recorded_cost is not None for entry in statement.entries)
+    by_model = any(entry.call.setup.model for entry in statement.entries)
+    stated = list(_stated_samples(scope, statement, by_model))
+    fees_stand_apart = in_dollars and any(sample.labels["model"] == _NO_MODEL for sample in stated)
+    tallies = list(_billed_tallies(store, scope, statement))
+    logged = list(_logged_samples(tallies, scope, by_model, fees_stand_apart))
 
-    for entry in entries:
-        figures = sums[_day(entry.start), plain_name(entry.model) or unnamed]
-        figures.update({f"provider_{name}": getattr(entry, name) for name in COUNTS})
-        figures.update(provider=entry.cost or 0)
-
-    logged = GrandTotal()
-    for _, tally, rates in priced_tallies(store, scope):
-        model = scope.prices.model_of(tally.setup)
-        billed_here = (
-            maker_of(model) or tally.setup.provider
-        ) == statement.provider and not tally.setup.platform
-        if tally.time is None or not billed_here or not _covers(statement, tally.time):
-            continue
-        logged.add(tally, rates)
-        day, fees = _day(tally.time), sum(fee for _, fee in rates.fees_of(tally))
-        figures = sums[day, plain_name(model) if by_model else unnamed]
-        figures.update({f"ledger_{name}": getattr(tally, name) for name in COUNTS})
-        figures.update(ledger=rates.cost(tally) - fees, unpriced=rates.unpriced_tokens(tally))
-        if fees:
-            (sums[day, unnamed] if has_other_charges else figures).update(ledger=fees)
-
-    total: Counter[str] = Counter()
-    for figures in sums.values():
-        total.update(figures)
-    rows: list[dict[str, Any]] = [
-        {"day": day, "model": model} | _row(sums[day, model], in_dollars) for day, model in sorted(sums)
-    ]
-    logs_exceed = any(
-        row["unaccounted_usd" if in_dollars else "unaccounted_tokens"] < -_ROUNDING for row in rows
+    gap = DollarGap if in_dollars else TokenGap
+    provider, ledger = (
+        {tuple(group.labels.values()): group for group in aggregate(samples, _BY)}
+        for samples in (stated, logged)
     )
-    return Report(rows, _row(total, in_dollars), _notes(statement, in_dollars, logs_exceed) + logged.notes())
+    rows: list[Row[DollarGap | TokenGap]] = [
+        Row(
+            dict(zip(_BY, key, strict=True)),
+            gap.between(provider.get(key, _NOTHING), ledger.get(key, _NOTHING)),
+        )
+        for key in sorted(provider.keys() | ledger.keys())
+    ]
+    notes = _notes(statement, in_dollars, any(row.figures.logs_show_more for row in rows))
+    total = gap.between(Sample.sum(stated), Sample.sum(logged))
+    return Reconciliation(rows, total, notes + bill_of(tallies).notes)
 
 
-def _day(time: float) -> str:
-    return datetime.fromtimestamp(time, UTC).date().isoformat()
+def _stated_samples(scope: Scope, statement: Export, by_model: bool) -> Iterator[Sample]:
+    for entry in statement.entries:
+        call = entry.call
+        if scope.selection.has(entry.start, call.setup):
+            model = (plain_name(call.setup.model) or _NO_MODEL) if by_model else _ALL_MODELS
+            usage = Usage(0, call.input, call.cache_write, call.cache_read, call.output)
+            yield Sample(_labels(entry.start, model), usage, Cost(call.recorded_cost or 0))
 
 
-def _covers(statement: Statement, time: float) -> bool:
-    after = bisect_right(statement.periods, time, key=lambda period: period[0])
-    return after > 0 and time < statement.periods[after - 1][1]
+def _billed_tallies(store: Store, scope: Scope, statement: Export) -> Iterator[tuple[Tally, Rates]]:
+    starts = [start for start, _ in statement.periods]
+    for _, tally, rates in priced_tallies(store, scope):
+        setup = tally.setup
+        biller = setup.platform or maker_of(scope.prices.model_of(setup)) or setup.provider
+        if biller == statement.vendor.name and tally.time is not None:
+            begun = bisect_right(starts, tally.time)
+            if begun and tally.time < statement.periods[begun - 1][1]:
+                yield tally, rates
 
 
-def _row(figures: Counter[str], in_dollars: bool) -> dict[str, Any]:
-    provider, ledger = figures["provider"], figures["ledger"]
-    row: dict[str, Any] = {"ledger_usd": dollars(ledger), "unpriced_tokens": figures["unpriced"]}
-    if in_dollars:
-        gap = {"provider_usd": dollars(provider), "unaccounted_usd": dollars(provider - ledger)}
-        return gap | row | {"accounted_share": ledger / provider if provider > 0 else None}
-    for side in "provider", "ledger":
-        row |= {f"{side}_{name}": figures[f"{side}_{name}"] for name in COUNTS}
-        row[f"{side}_tokens"] = sum(figures[f"{side}_{name}"] for name in COUNTS)
-    row |= {
-        f"unaccounted_{name}": row[f"provider_{name}"] - row[f"ledger_{name}"] for name in (*COUNTS, "tokens")
-    }
-    row["accounted_share"] = row["ledger_tokens"] / row["provider_tokens"] if row["provider_tokens"] else None
-    return row
+def _logged_samples(
+    tallies: list[tuple[Tally, Rates]], scope: Scope, by_model: bool, fees_stand_apart: bool
+) -> Iterator[Sample]:
+    billed_model = cache(scope.prices.billed_model)
+    for tally, rates in tallies:
+        time = tally.time or 0
+        sample = sample_of(
+            tally, rates, _labels(time, billed_model(tally.setup) if by_model else _ALL_MODELS)
+        )
+        if fees_stand_apart and (fees := sample.cost.tool_fees):
+            sample.cost.amount -= fees
+            yield Sample(_labels(time, _NO_MODEL), Usage(), Cost(fees))
+        yield sample
 
 
-def _notes(statement: Statement, in_dollars: bool, logs_exceed: bool) -> list[str]:
+def _labels(time: float, model: str) -> Labels:
+    return {"day": datetime.fromtimestamp(time, UTC).date().isoformat(), "model": model}
+
+
+def _notes(statement: Export, in_dollars: bool, logs_show_more: bool) -> list[str]:
     notes = ["Days are UTC. Unaccounted use comes from other machines, programs, or unlogged calls."]
-    if logs_exceed:
+    if logs_show_more:
         causes = "a subscription, another organisation's key" + (" or a discount" if in_dollars else "")
         notes.append(f"Where the logs show more, look for {causes}; --agent and --project narrow them.")
-    if not statement.is_complete:
+    if statement.has_more:
         notes.append("The report has further pages; add them to the file.")
     return notes

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from turnmeter.cli.options.common import input_options
 from turnmeter.cli.output import Output, output_options
-from turnmeter.ingest.statements import read_statement
+from turnmeter.ingest.formats.statements import read_statement
 from turnmeter.query.selection import Scope
 from turnmeter.render.terminal.reconcile import draw_reconciliation
 from turnmeter.reports.reconcile import reconcile
@@ -19,7 +19,7 @@ from turnmeter.store.inputs import Inputs
 def command(inputs: Inputs, scope: Scope, output: Output, file: str) -> None:
     """Show what a provider billed that the logs do not account for.
 
-    FILE is a usage or cost report from Anthropic or OpenAI: their API's JSON, or their console's CSV.
+    FILE is a usage or cost report from Anthropic, OpenAI or OpenRouter: the API's JSON, or the console's CSV.
     Its days are UTC, and so are --since and --until here.
     """
     statement = read_statement(file)
@@ -31,4 +31,4 @@ def command(inputs: Inputs, scope: Scope, output: Output, file: str) -> None:
     scope = replace(scope, selection=replace(selection, since=since, until=until, zone=UTC))
     with inputs.store() as store:
         result = reconcile(store, scope, statement)
-    output.emit(result._asdict(), result.rows, lambda: draw_reconciliation(result))
+    output.emit(result, result.rows, lambda: draw_reconciliation(result))

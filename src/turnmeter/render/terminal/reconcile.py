@@ -4,7 +4,8 @@ from typing import Final
 
 from turnmeter.render.terminal import text
 from turnmeter.render.terminal.table import Column, table
-from turnmeter.reports.totals import Report
+from turnmeter.reports.reconcile import DollarGap, Reconciliation
+from turnmeter.reports.results import cells_of
 
 
 def _signed(tokens: int) -> str:
@@ -29,6 +30,7 @@ _TOKENS: Final = (
 )
 
 
-def draw_reconciliation(report: Report) -> str:
-    figures = _DOLLARS if "provider_usd" in report.total else _TOKENS
-    return f"{table([*_NAMES, *figures, _SHARE], report.rows, report.total)}\n\n{text.notes(report.notes)}"
+def draw_reconciliation(result: Reconciliation) -> str:
+    figures = _DOLLARS if isinstance(result.total, DollarGap) else _TOKENS
+    drawn = table([*_NAMES, *figures, _SHARE], list(map(cells_of, result.rows)), cells_of(result.total))
+    return f"{drawn}\n\n{text.notes(result.notes)}"

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from turnmeter.errors import TurnmeterError
 from turnmeter.ingest.formats.sheet.grid import tables
+from turnmeter.ingest.formats.usage_exports.entries import read_export
 from turnmeter.ingest.formats.usage_exports.vendors import Vendor, columns_of, vendor_of
 from turnmeter.ingest.log import Log
 from turnmeter.model.thread import Call, Depth, Flag, Meter, Thread
@@ -18,8 +19,6 @@ def is_export_of(log: Log, vendors: tuple[Vendor, ...]) -> bool:
 
 def threads_of(log: Log) -> Iterator[Thread]:
     """One thread for each UTC day, project and user."""
-    from turnmeter.ingest.formats.usage_exports.entries import read_export
-
     export = read_export(log)
     vendor = export.vendor.name
     if export.entries and not export.has_tokens:
