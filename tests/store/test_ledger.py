@@ -194,7 +194,7 @@ def test_a_full_disk_loses_and_doubles_nothing(turnmeter, home):
     assert turnmeter.json("report")["total"]["calls"] == 900
 
 
-@pytest.mark.parametrize("moment", ["insert_thread", "delete_thread", "update_calls"])
+@pytest.mark.parametrize("moment", ["write_thread", "delete_thread", "update_calls"])
 def test_a_kill_in_the_middle_of_a_sync_loses_and_doubles_nothing(turnmeter, home, moment):
     claude_log(home, "s", growing(2))
     turnmeter("report")

@@ -96,6 +96,10 @@ def query(store: Store, scope: Scope, sql: str) -> tuple[list[str], list[dict[st
             if re.search(rf"\b{name}\b", sql, re.IGNORECASE):
                 for rows in store.map(partial(_rows_of, name, scope), scope.selection, view.needs_blocks):
                     database.executemany(f"INSERT INTO {name} VALUES ({', '.join('?' * len(columns))})", rows)
+        database.execute(  # the ledger may hold several readings of one thread
+            "DELETE FROM threads WHERE rowid NOT IN"
+            " (SELECT min(rowid) FROM threads GROUP BY thread, agent, session, user, task, attempt)"
+        )
         database.commit()
         database.execute("PRAGMA query_only = ON")
         try:

@@ -39,12 +39,6 @@ def load_keys(database: Connection, number: int) -> tuple[int, ...]:
     return unpack_keys(read_row(database, "keys", number)[1])
 
 
-def insert_thread(database: Connection, file: int, packed: Packed, retired: bool = False) -> int:
-    number: int = database.execute("SELECT ifnull(max(id), 0) + 1 FROM threads").fetchone()[0]
-    write_thread(database, number, file, retired, packed)
-    return number
-
-
 def write_thread(database: Connection, number: int, file: int, retired: int, packed: Packed) -> None:
     write_row(database, "threads", number, file, int(retired), packed.digest, packed.head, packed.tallies)
     write_row(database, "keys", number, packed.keys)

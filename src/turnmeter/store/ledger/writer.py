@@ -4,12 +4,11 @@ from sqlite3 import Connection
 
 from turnmeter.engine.duplicates import deduplicate, priority
 from turnmeter.model.thread import Thread
+from turnmeter.store.ledger.key_index import candidates, last_indexed, refresh_index
 from turnmeter.store.ledger.packing import Packed, pack, unpack_keys
-from turnmeter.store.ledger.rows import read_rows
 from turnmeter.store.ledger.thread_rows import (
     ThreadRow,
     delete_thread,
-    insert_thread,
     load_keys,
     load_thread,
     thread_row,
@@ -23,32 +22,33 @@ class Writer:
 
     def __init__(self, database: Connection) -> None:
         self.database = database
+        (highest,) = database.execute("SELECT ifnull(max(id), 0) FROM threads").fetchone()
+        self._last_number: int = max(highest, last_indexed(database))  # an indexed number is never used again
         self._written: set[int] = set()
         self._new_keys: set[int] = set()
         self._repeated_keys: set[int] = set()
         self._removed_keys: set[int] = set()
 
     def add(self, file: int, packed: Packed, retired: bool = False) -> None:
-        self._note(insert_thread(self.database, file, packed, retired), packed)
+        self.write(self._last_number + 1, file, retired, packed)
 
     def write(self, number: int, file: int, retired: int, packed: Packed) -> None:
-        """Stores a thread under a number of the caller's choice."""
+        """Stores a thread under a number that is not in use."""
         write_thread(self.database, number, file, retired, packed)
-        self._note(number, packed)
+        self._last_number = max(self._last_number, number)
+        self._written.add(number)
+        keys = unpack_keys(packed.keys)
+        self._repeated_keys.update(self._new_keys.intersection(keys))
+        self._new_keys.update(keys)
 
     def update(self, row: ThreadRow, thread: Thread) -> None:
+        """The thread may have lost calls, but not gained any."""
         self._removed_keys.update(load_keys(self.database, row.number))
         write_thread(self.database, row.number, row.file, row.retired, pack(thread))
 
     def remove(self, row: ThreadRow) -> None:
         self._removed_keys.update(load_keys(self.database, row.number))
         delete_thread(self.database, row.number)
-
-    def _note(self, number: int, packed: Packed) -> None:
-        keys = unpack_keys(packed.keys)
-        self._written.add(number)
-        self._repeated_keys.update(self._new_keys.intersection(keys))
-        self._new_keys.update(keys)
 
     def finish(self) -> None:
         """Decides afresh which calls are copies, wherever a key was added or removed."""
@@ -59,6 +59,7 @@ class Writer:
         numbers.sort(key=lambda number: (ranks[number], -self._bytes_of_blocks(number), -number))
         for index in deduplicate([threads[number] for number in numbers], keys):
             update_calls(self.database, rows[numbers[index]], threads[numbers[index]])
+        refresh_index(self.database)
 
     def _in_question(self) -> tuple[set[int], list[int]]:
         """The keys whose owner may have changed, and the numbers of the threads that have them."""
@@ -67,15 +68,15 @@ class Writer:
         if not changed:
             return set(), []
         older, written = [], []
-        for number, packed in read_rows(self.database, "keys"):
+        for number in candidates(self.database, changed):
             if number in self._written:
-                written.append((number, packed))
-            elif met := changed.intersection(unpack_keys(packed)):
+                written.append(number)
+            elif met := changed.intersection(load_keys(self.database, number)):
                 questioned.update(met)
                 older.append(number)
         if not questioned:
             return set(), []
-        newer = [number for number, packed in written if not questioned.isdisjoint(unpack_keys(packed))]
+        newer = [number for number in written if not questioned.isdisjoint(load_keys(self.database, number))]
         return questioned, older + newer
 
     def _bytes_of_blocks(self, number: int) -> int:
