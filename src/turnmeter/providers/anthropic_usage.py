@@ -151,10 +151,11 @@ def _setup_of_pass(entry: Usage, setup: Setup) -> Setup:
 
 
 def _call_of(usage: Usage, time: float | None, setup: Setup) -> Call:
-    written = usage.written
+    written, read = usage.written, usage.cache_read_input_tokens or 0
+    call = Call(time, setup, usage.input_tokens or 0, written, read, usage.output_tokens or 0)
     if usage.cache_creation:
-        long_write, flags = min(usage.cache_creation.ephemeral_1h_input_tokens or 0, written), 0
-    else:
-        long_write, flags = 0, Flag.LIFETIME_UNKNOWN if written else 0
-    read, output = usage.cache_read_input_tokens or 0, usage.output_tokens or 0
-    return Call(time, setup, usage.input_tokens or 0, written, read, output, long_write, flags)
+        long_write = usage.cache_creation.ephemeral_1h_input_tokens or 0
+        call.long_write = long_write if long_write < written else written
+    elif written:
+        call.flags = Flag.LIFETIME_UNKNOWN
+    return call

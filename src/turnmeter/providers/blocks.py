@@ -14,7 +14,8 @@ from turnmeter.rules.tokens import measure
 
 T = TypeVar("T")
 
-_LIST: Final = re.compile(rb"\[")
+_PREAMBLE: Final = frozenset(PREAMBLE)
+_LIST_START: Final = ord("[")
 _CLOCK: Final = re.compile(
     rb"\b20\d\d[-/]\d\d[-/]\d\d|\b\d\d?:\d\d(?::\d\d| ?[AaPp][Mm]\b| UTC)|\b1[6-9]\d{8}(?:\d{3})?\b"
     rb"|\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]* (?:\d\d?,? )?20\d\d"
@@ -26,6 +27,7 @@ _BASE64_MIN_BYTES: Final = 4000
 _HEADER_CHARACTERS: Final = 1 << 13
 _IMAGE_FORMATS: Final = ("PNG", "JPEG", "GIF", "WEBP")
 
+_NOTHING: Final = b""  # adding it to a buffer copies that three times as fast as bytes() does
 _encode: Final = json.Encoder().encode
 
 
@@ -39,11 +41,11 @@ def content_block(
     tool_call_id: str = "",
 ) -> Block:
     """A block for any JSON value, or for `Raw` JSON that was never decoded."""
-    text = bytes(content) if type(content) is Raw else _encode(content)
+    text = _NOTHING + content if type(content) is Raw else _encode(content)
     size, changes, weight = measure(text, _ANSWER_PAIRS) if traits & Trait.GENERATED else measure(text)
     if size > _BASE64_MIN_BYTES and _BASE64.match(text, size // 2):
         traits |= Trait.BASE64
-    if kind in PREAMBLE:
+    if kind in _PREAMBLE:
         traits |= Trait.CLOCK if _CLOCK.search(text) else 0
         traits |= Trait.BILLING_HEADER if _BILLING_HEADER in text[:60] else 0
     return Block(kind, enters, size, changes, weight, fingerprint(text), traits, tool, target, tool_call_id)
@@ -51,7 +53,7 @@ def content_block(
 
 def list_in(content: Raw, decoder: json.Decoder[list[T]]) -> list[T] | None:
     """The parts of a tool result; None if it is text, or a tool's own JSON, and is to be sized whole."""
-    if _LIST.match(content):
+    if content and memoryview(content)[0] == _LIST_START:
         with suppress(DecodeError, UnicodeError, RecursionError):
             return decoder.decode(content)
     return None

@@ -31,9 +31,12 @@ _TOOL_BY_SUMMARY: Final = {
     b"workflow": "Workflow",
     b"monitor": "Monitor",
 }
-_LAUNCHING_TOOLS: Final = frozenset(("Agent", "Task", "Workflow", "Monitor"))
 _TASK_STARTED: Final = re.compile(rb"(?:agentId: |Task ID: |\(task )([\w-]{1,60})")
 _COMMAND_STARTED: Final = re.compile(rb'"Command running in background with ID: ([\w-]{1,60})')
+_TASK_FINDERS: Final = {
+    **dict.fromkeys(("Agent", "Task", "Workflow", "Monitor"), _TASK_STARTED.search),
+    **dict.fromkeys(("Bash", "PowerShell"), _COMMAND_STARTED.match),
+}
 
 
 def add_answer(builder: ThreadBuilder, parts: list[Part]) -> None:
@@ -90,14 +93,14 @@ def add_task_report(builder: ThreadBuilder, logged: Raw | bytes, sent: object) -
 
 def _add_result(builder: ThreadBuilder, result: Part) -> None:
     asked = builder.tool_call(result.tool_use_id)
-    find_task = _TASK_STARTED.search if asked.tool in _LAUNCHING_TOOLS else _COMMAND_STARTED.match
-    if started := find_task(result.content):  # a report names its task, but not always the call
-        builder.answer_under(started[1].decode(), asked)
+    if asked.tool in _TASK_FINDERS and (started := _TASK_FINDERS[asked.tool](result.content)):
+        builder.answer_under(started[1].decode(), asked)  # a report names its task, but not always the call
     failed = bool(result.is_error)
     parts = list_in(result.content, PARTS)
     if parts is None:
         builder.add_tool_result(result.tool_use_id, result.content, failed)
-    for part in parts or ():
+        return
+    for part in parts:
         if part.type == "text":
             builder.add_tool_result(result.tool_use_id, part.text, failed)
         elif part.type == "tool_reference":  # the server swaps in a definition that the log does not hold

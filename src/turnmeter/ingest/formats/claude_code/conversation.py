@@ -62,18 +62,20 @@ class Conversation:
 
     def _read_reply(self, line: Line, message: Message, is_new: bool) -> None:
         usage = message.usage
-        if self._compacted_at is not None and not (usage and (usage.prompt or usage.output_tokens)):
-            if is_new:
-                self._read_kept_reply(message, self._compacted_at)
-            return
-        self._compacted_at = None
-        if is_new and type(message.content) is list and message.content and message.content[0].trigger:
+        if self._compacted_at is not None:
+            if not (usage and (usage.prompt or usage.output_tokens)):
+                if is_new:
+                    self._read_kept_reply(message, self._compacted_at)
+                return
+            self._compacted_at = None
+        parts = message.content if is_new and type(message.content) is list else None
+        if parts and parts[0].trigger:
             self._replies.note_fallbacks(message)
         if usage:
             self._replies.read(line, message, usage)
-        if is_new and type(message.content) is list:
+        if parts:
             self.builder.folder = line.cwd or ""
-            content.add_answer(self.builder, message.content)
+            content.add_answer(self.builder, parts)
 
     def _read_kept_reply(self, message: Message, compacted_at: int) -> None:
         """What a compaction keeps is written again, without usage. If no summary leads it, it was a trim."""
@@ -91,7 +93,8 @@ class Conversation:
 
     def _read_user(self, line: Line, message: Message) -> None:
         builder, before = self.builder, len(self.builder.history)
-        self._replies.note_request(line.timestamp, is_user_line=True)
+        self._replies.asked_at = line.timestamp
+        self._replies.user_lines += 1
         content.add_user_content(builder, line, message.content or "")
         if before == len(builder.history):
             return
@@ -145,7 +148,7 @@ class Conversation:
             )
 
     def _read_request(self, line: Line) -> None:
-        self._replies.note_request(line.timestamp)
+        self._replies.asked_at = line.timestamp
         if line.shape_hash != self._shape and line.shape_hash in self._shapes:
             self._shape = line.shape_hash
             self.builder.set_prefix(self._shapes[line.shape_hash])

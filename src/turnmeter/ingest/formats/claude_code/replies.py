@@ -1,7 +1,7 @@
 """Turns Claude Code's replies into calls. A reply is written a block a line, each with the usage so far."""
 
 from datetime import datetime
-from typing import Final, NamedTuple
+from typing import Final, TypeAlias
 
 from msgspec.structs import replace
 
@@ -16,10 +16,7 @@ _PLATFORMS: Final = {"msg_bdrk_": "bedrock", "msg_vrtx_": "vertex"}
 _BEDROCK_MAKER: Final = "anthropic."  # as in us.anthropic.claude-opus-5-6
 _SHORTEST_REAL_ID: Final = 20
 
-
-class _Reply(NamedTuple):
-    position: int  # in the thread's calls
-    input_counts: tuple[int | None, int | None, int | None]
+_InputCounts: TypeAlias = tuple[int | None, int | None, int | None]
 
 
 class Replies:
@@ -27,16 +24,12 @@ class Replies:
         self.setup = Setup(provider="anthropic")
         self._stated: tuple[object, ...] = ()  # what the setup was made from
         self._builder = builder
-        self._by_id: dict[str, _Reply] = {}
+        self._by_id: dict[str, tuple[int, _InputCounts]] = {}  # with the position in the thread's calls
         self._reused_ids: set[str] = set()  # some relays give every reply the same id
         self._line_keys: dict[int, int] = {}  # by position: the key of the line that a call was made from
         self._fallbacks: dict[str | None, list[str | None]] = {}  # by reply: why each model declined
-        self._asked_at: datetime | None = None
-        self._questions = 0
-
-    def note_request(self, time: datetime | None, is_user_line: bool = False) -> None:
-        self._asked_at = time
-        self._questions += is_user_line
+        self.asked_at: datetime | None = None
+        self.user_lines = 0
 
     def note_fallbacks(self, message: Message) -> None:
         for part in message.content if type(message.content) is list else ():
@@ -46,21 +39,24 @@ class Replies:
 
     def read(self, line: Line, message: Message, usage: Usage) -> None:
         time = line.timestamp.timestamp() if line.timestamp else None
-        identity = message.id or line.request_id or f"after {self._questions}"
+        identity = message.id or line.request_id or f"after {self.user_lines}"
         counts = usage.input_tokens, usage.cache_creation_input_tokens, usage.cache_read_input_tokens
-        known = self._by_id.get(identity)
-        if known and self._continues(known, counts == known.input_counts, line):
-            call = self._update(known.position, counts == known.input_counts, line, message, usage)
-            if counts != known.input_counts:
-                self._by_id[identity] = _Reply(known.position, counts)
-            if not (call.request_id or call.setup.platform):
-                call.keys += (_lasting_line_key(line, time, usage.prompt),)  # a cut log may start here
-        else:
-            if known:
-                self._reused_ids.add(identity)
-            self._by_id[identity] = _Reply(len(self._builder.calls), counts)
-            call = self._add(line, message, usage, time)
+        calls = self._builder.calls
+        if identity in self._by_id:
+            position, known_counts = self._by_id[identity]
+            same_input = counts == known_counts
+            if self._continues(calls[position], same_input, line):
+                self._update(position, same_input, line, message, usage, time)
+                self._by_id[identity] = position, counts
+                return
+            self._reused_ids.add(identity)
+        self._by_id[identity] = len(calls), counts
+        parts = self._calls_of(len(calls), line, message, usage, time)
+        call = parts.pop()
+        call.start = self.asked_at.timestamp() if self.asked_at else None
         call.end = time
+        self._builder.add_call(call)
+        calls += parts
 
     def distrust_reused_ids(self, calls: list[Call]) -> None:
         """Replaces each call whose id has come twice by one that is known only by its line."""
@@ -81,9 +77,8 @@ class Replies:
             self.setup = with_modifiers(setup, usage)
         return self.setup
 
-    def _continues(self, known: _Reply, same_input: bool, line: Line) -> bool:
+    def _continues(self, call: Call, same_input: bool, line: Line) -> bool:
         """Whether a line belongs to the earlier reply with its id."""
-        call = self._builder.calls[known.position]
         if line.request_id and call.request_id and line.request_id != call.request_id:
             return False
         if same_input:
@@ -92,21 +87,18 @@ class Replies:
         same_request = bool(call.request_id) and line.request_id == call.request_id
         return bool(call.flags & Flag.OUTPUT_AT_LEAST) and (same_request or not call.prompt)
 
-    def _add(self, line: Line, message: Message, usage: Usage, time: float | None) -> Call:
-        *parts, call = self._calls_of(len(self._builder.calls), line, message, usage, time)
-        call.start = self._asked_at.timestamp() if self._asked_at else None
-        self._builder.add_call(call)
-        self._builder.calls.extend(parts)
-        return call
-
-    def _update(self, position: int, same_input: bool, line: Line, message: Message, usage: Usage) -> Call:
+    def _update(
+        self, position: int, same_input: bool, line: Line, message: Message, usage: Usage, time: float | None
+    ) -> None:
         call = self._builder.calls[position]
         has_finished = message.stop_reason and call.flags & Flag.OUTPUT_AT_LEAST
         if has_finished or not same_input or (usage.iterations and len(usage.iterations) > 1):
-            return self._revise(position, self._calls_of(position, line, message, usage, call.time))
-        if usage.output_tokens and usage.output_tokens > call.output and not call.error:
+            call = self._revise(position, self._calls_of(position, line, message, usage, call.time))
+        elif usage.output_tokens and usage.output_tokens > call.output and not call.error:
             call.output = usage.output_tokens
-        return call
+        call.end = time
+        if not (call.request_id or call.setup.platform):
+            call.keys += (_lasting_line_key(line, time, usage.prompt),)  # a cut log may start here
 
     def _revise(self, position: int, revised: list[Call]) -> Call:
         calls = self._builder.calls
@@ -144,7 +136,7 @@ class Replies:
         self._line_keys[position] = _identify(call, line, line_id, usage.prompt)
         if message.stop_reason == "refusal" and usage.is_empty:
             waive_refusal(call, message.stop_details.category if message.stop_details else None)
-        for number, part in enumerate(calls[:-1]):
+        for number, part in enumerate(calls[:-1]) if len(calls) > 1 else ():
             part.keys = part.seeks = (call_key(f"{call.id or line_id}/{number}", part.prompt),)
         return calls
 
@@ -156,7 +148,7 @@ def _identify(call: Call, line: Line, line_id: str, prompt: int) -> int:
     by_request = (call_key(call.request_id, prompt),) if call.request_id else ()
     if call.id and (call.request_id or len(call.id) >= _SHORTEST_REAL_ID):
         call.seeks = (call_key(call.id, prompt),)
-        call.keys = (*call.seeks, *by_request, by_line, by_session)
+        call.keys = call.seeks + by_request + (by_line, by_session)
         return by_line
     by_short_id = (call_key(f"{call.id}{call.time}", prompt),) if call.id else ()
     call.seeks = by_request or (*by_short_id, by_line, _lasting_line_key(line, call.time, prompt))

@@ -57,9 +57,10 @@ class Transcript:
                 thread.subagent = _stated_type(log.path) or _UNNAMED
             thread.parent = session if thread.subagent_id else ""
             thread.id = f"{session}/{thread.subagent_id}" if thread.subagent_id else session
-            if thread.calls:
+            if thread.calls and not thread.parent:
                 first = thread.calls[0]
                 thread.calls[0] = replace(first, keys=(*first.keys, whole_session_key(self._session)))
+            if thread.calls:
                 yield thread
 
     def _read_header(self, lines: list[Line]) -> None:
