@@ -64,6 +64,7 @@ class Trait:
     PLANS: Final = 1024  # an update of a to-do list
     LISTED: Final = 2048  # one entry in a listing of skills, agents or deferred tools
     CONTINUES: Final = 4096  # in the request, this and the block before it are one
+    CALLED_BY_PROGRAM: Final = 8192  # a definition; such calls never enter the context, so have no blocks
     OF_TOOL: Final = POLLING | READS | EDITS | RANGED | COMMITS | PLANS  # what a result shares with its call
 
 
@@ -297,6 +298,14 @@ class Thread(Record):
     branch_attempts: dict[str, Attempt] | None = None
     spawns: tuple[Spawn, ...] = ()
     subagent_id: str = ""  # what its parent's `spawns` call it
+
+    def called_tools(self) -> set[str]:
+        """By the model, or by a program that the model wrote."""
+        return {
+            block.tool
+            for block in self.blocks
+            if block.tool_call_id or block.kind is Kind.TOOL_CALL or block.traits & Trait.CALLED_BY_PROGRAM
+        }
 
     def attempt_of(self, call: Call) -> Attempt | None:
         return self.branch_attempts.get(call.setup.branch) if self.branch_attempts else self.attempt

@@ -7,7 +7,7 @@ from msgspec import Raw, ValidationError, json
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest as fingerprint
 
-from turnmeter.model.thread import Block, Call, Flag, Kind, Record, Request, Setup
+from turnmeter.model.thread import Block, Call, Flag, Kind, Record, Request, Setup, Trait
 from turnmeter.providers import (
     anthropic,
     converse,
@@ -173,6 +173,7 @@ def _read_request(exchange: Exchange, dialect: Dialect, body: Body, answer: Json
     except MALFORMED:
         exchange.problem = exchange.problem or "its request has an unknown shape"
         return
+    _mark_program_calls(exchange, sent.messages)
     exchange.previous, exchange.conversation = sent.previous, openai_responses.conversation_of(body)
     if exchange.prompt or sent.previous:
         call = exchange.calls[-1]
@@ -184,7 +185,16 @@ def _read_request(exchange: Exchange, dialect: Dialect, body: Body, answer: Json
             call.flags &= ~Flag.LIFETIME_UNKNOWN
 
 
+def _mark_program_calls(exchange: Exchange, pieces: list[Piece]) -> None:
+    """Marks the definitions of the tools that a program called."""
+    called = {x.block.tool for x in pieces if x.hidden and x.block and x.block.kind is Kind.TOOL_CALL}
+    for place, block in enumerate(exchange.prompt if called else ()):
+        if block.kind is Kind.TOOL_DEFINITION and block.tool in called:
+            exchange.prompt[place] = replace(block, traits=block.traits | Trait.CALLED_BY_PROGRAM)
+
+
 def _read_output(exchange: Exchange, pieces: list[Piece]) -> None:
+    _mark_program_calls(exchange, pieces)
     if exchange.calls[-1].purpose:  # a compaction's output repeats the user's messages
         pieces = [piece for piece in pieces if piece.block and piece.block.kind is Kind.SUMMARY]
     for piece in pieces:

@@ -14,7 +14,7 @@ from turnmeter.policy.settings import AS_RAN, OPTIONS, Policy
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
 from turnmeter.reports.advice.options import COMPACTION_SIZES
-from turnmeter.reports.usage import priced_tallies
+from turnmeter.reports.bill import priced_tallies
 from turnmeter.reports.whatif import Saving, Sweep, WhatIf, whatif
 
 

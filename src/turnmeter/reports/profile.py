@@ -111,7 +111,7 @@ class Content(Struct):
     def add_thread(self, thread: Thread, attribution: Attribution, scope: Scope, by: Sequence[str]) -> None:
         selection = scope.selection
         self.samples += block_samples(thread, scope, Labeller(by, selection.zone), attribution)
-        self.called.update(block.tool for block in thread.blocks if block.kind is Kind.TOOL_CALL)
+        self.called.update(thread.called_tools())
         self.rescaled_steps += attribution.layout.rescaled
         if selection.filtered.of_blocks:
             charges = [charge for charge in attribution.charges if selection.has_block(thread, charge.block)]

@@ -14,8 +14,8 @@ from turnmeter.model.cost import dollars
 from turnmeter.policy.settings import AS_RAN, Policy, Written
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
+from turnmeter.reports.bill import bill_of, priced_tallies
 from turnmeter.reports.results import Row
-from turnmeter.reports.usage import GrandTotal, priced_tallies
 
 CAVEAT: Final = "A replay repeats the same steps. It cannot know how the model would have behaved."
 
@@ -83,10 +83,9 @@ def whatif(
     stated: Stated | None = None,
 ) -> WhatIf:
     """`blind` adds a replay from times and sizes alone, which shows the cache model's own error."""
-    total, setups = GrandTotal(), {}
-    for _, tally, rates in priced_tallies(store, scope):
-        total.add(tally, rates)
-        setups[tally.setup] = tally.time
+    tallies = [(tally, rates) for _, tally, rates in priced_tallies(store, scope)]
+    measured = bill_of(tallies)
+    setups = {tally.setup: tally.time for tally, _ in tallies}
     policies = [policy, *(sweep.policies if sweep else ())]
     warnings = [note for each in policies for note in check_compatibility(each, setups, scope.prices)]
     around = surroundings_of(store, scope, policies)._replace(stated=stated or Stated())
@@ -107,14 +106,14 @@ def whatif(
         billed_usd=dollars(outcomes.billed),
         baseline_usd=dollars(baseline.bill.cost),
         range_usd=(min(costs), max(costs)) if min(costs) < max(costs) else None,
-        unpriced_tokens=total.totals.unpriced_tokens,
+        unpriced_tokens=measured.total.cost.unpriced_tokens,
         baseline=convert(baseline.bill, Counts, from_attributes=True),
         replayed=convert(replayed.bill, Counts, from_attributes=True),
         assumptions=[
             *dict.fromkeys(assumed),
             "Each observed miss that this policy does not explain is kept.",
         ],
-        notes=[*dict.fromkeys(warnings), CAVEAT, *total.notes()],
+        notes=[*dict.fromkeys(warnings), CAVEAT, *measured.notes],
     )
     if sweep:
         result.sweep = [

@@ -3,7 +3,6 @@ from typing import Any
 import click
 
 from turnmeter.cli.empty import why_empty
-from turnmeter.cli.inputs import Inputs
 from turnmeter.cli.options.amounts import SHARE
 from turnmeter.cli.options.common import input_options
 from turnmeter.cli.options.policy import policy_options, replay_rows, require_prices
@@ -14,6 +13,7 @@ from turnmeter.query.selection import Scope
 from turnmeter.render.terminal.replay import draw_whatif
 from turnmeter.reports.whatif import Sweep, whatif
 from turnmeter.rules.units import tokens_named
+from turnmeter.store.inputs import Inputs
 
 
 @click.command("whatif")

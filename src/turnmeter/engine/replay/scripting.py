@@ -58,6 +58,7 @@ class ScriptedThread:
             self._add_changes(steps)
         if self._sized and steps:
             _add_items(script, lay_out(thread, self._scope.prices.image_rules))
+            script.called_tools = frozenset(thread.called_tools())
         marked = (
             link.cached for link, step in zip(links, steps, strict=True) if step.caching.mode == "prefix"
         )
@@ -171,7 +172,6 @@ def _add_items(script: Script, layout: Layout) -> None:
             live.update([(item.id, item) for item in step.entering])
             known = count
     _measure_prefix(script)
-    script.called_tools = frozenset(block.tool for block in layout.blocks if block.tool_call_id)
 
 
 def _note_edits(step: Step, live: dict[int, Item], sizes: dict[int, int]) -> None:

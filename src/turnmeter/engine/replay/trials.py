@@ -58,7 +58,7 @@ def surroundings_of(store: Store, scope: Scope, policies: Iterable[Policy]) -> S
     around = Surroundings(typical_compactions(store, scope) if compacts else {}, has_bodies=has_bodies)
     if "ttl" not in settings and not (has_bodies and settings & {"cache", "stable_prefix"}):
         return around
-    openings = [x for part in store.map(partial(_openings, scope), scope.selection, has_bodies) for x in part]
+    openings = [x for part in store.analyse(_openings, scope, has_bodies) for x in part]
     shown = [opening for opening in openings if opening.prefix]
     gaps = (
         seconds_since_sent(shown, lambda x: x.family),
@@ -126,7 +126,7 @@ class Replayer:
 
 
 def _replay_threads(
-    scope: Scope, around: Surroundings, trials: Sequence[Trial], threads: Iterable[Thread]
+    around: Surroundings, trials: Sequence[Trial], scope: Scope, threads: Iterable[Thread]
 ) -> Outcomes:
     outcomes = Outcomes({trial: Outcome() for trial in trials})
     sized = any(needs_blocks(policy) for policy, _ in trials)
@@ -144,6 +144,6 @@ def _replay_threads(
 def replay_all(store: Store, scope: Scope, around: Surroundings, trials: Sequence[Trial]) -> Outcomes:
     outcomes = Outcomes({trial: Outcome() for trial in trials})
     blocks = around.has_bodies or any(needs_blocks(policy) for policy, _ in trials)
-    for part in store.map(partial(_replay_threads, scope, around, trials), scope.selection, blocks):
+    for part in store.analyse(partial(_replay_threads, around, trials), scope, blocks):
         outcomes.merge(part)
     return outcomes

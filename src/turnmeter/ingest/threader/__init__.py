@@ -64,6 +64,7 @@ class _Builder:
         self._answer: list[Block] = []  # the tip's
         self._unanswered: dict[str, deque[Block]] = defaultdict(deque)
         self._tool_calls: dict[str, Block] = {}
+        self._called_by_programs: set[str] = set()
 
     def takes(self, node: Node) -> bool:
         """Whether the node goes on in this thread, which holds its parent, or needs one of its own."""
@@ -89,6 +90,9 @@ class _Builder:
 
     def finish(self) -> Thread:
         self.thread.blocks = self._preamble.blocks() + self._messages.blocks()
+        for block in self.thread.blocks if self._called_by_programs else ():
+            if block.kind is Kind.TOOL_DEFINITION and block.tool in self._called_by_programs:
+                block.traits |= Trait.CALLED_BY_PROGRAM
         return self.thread
 
     def _read(self, node: Node, index: int) -> None:
@@ -117,6 +121,7 @@ class _Builder:
             before = compacted or self._tip.exchange.calls[-1]
             self.thread.compactions.append(Compaction(index, "server", before.prompt or None))
         self._describe(entered)
+        self._called_by_programs.update(x.tool for x in exchange.prompt if x.traits & Trait.CALLED_BY_PROGRAM)
         said = {block.kind for block in takewhile(lambda block: block.kind not in SPOKEN, reversed(messages))}
         if Kind.PROMPT in said and Kind.TOOL_RESULT not in said and not (self._tip and node.repeats):
             call.flags |= Flag.NEW_PROMPT
