@@ -168,6 +168,32 @@ def codex(home):
     return codex_log(home, "01a2d775-bda7-7560-a3ce-25d0ef94ac0d", events).read_bytes()
 
 
+def copilot(home):
+    """A session that was resumed once, with a record of each call's usage and running totals."""
+    events = [("session.start", {"sessionId": "s"})]
+    for number in range(1, 9):
+        usage = {"model": "gpt-5.5", "apiCallId": f"r{number}", "inputTokens": 900, "outputTokens": 10}
+        events.append(("session.usage_record", {"usage": usage}))
+        events.append(
+            ("assistant.message", {"apiCallId": f"r{number}", "content": "Yes", "model": "gpt-5.5"})
+        )
+        if number % 4 == 0:
+            totals = {"inputTokens": 900 * number, "outputTokens": 10 * number}
+            metrics = {"gpt-5.5": {"requests": {"count": number}, "usage": totals}}
+            events += [("session.shutdown", {"modelMetrics": metrics}), ("session.resume", {})]
+    lines = (
+        {
+            "type": kind,
+            "data": data,
+            "id": f"e{n}",
+            "timestamp": at(n),
+            "parentId": f"e{n - 1}" if n else None,
+        }
+        for n, (kind, data) in enumerate(events)
+    )
+    return "".join(json.dumps(line) + "\n" for line in lines).encode()
+
+
 def bedrock_logs(home):
     def entry(number):
         body = {"anthropic_version": "bedrock-2023-05-31", "messages": [user(f"Question {number % 3}")]}
@@ -206,7 +232,7 @@ def recordings(home):
 
 @pytest.mark.parametrize(
     ("content_of", "calls"),
-    [(claude_code, 12), (codex, 12), (bedrock_logs, 12), (traces, 12), (recordings, 20)],
+    [(claude_code, 12), (codex, 12), (copilot, 8), (bedrock_logs, 12), (traces, 12), (recordings, 20)],
 )
 def test_made_up_logs(tmp_path, home, content_of, calls):
     found = assert_history_holds(tmp_path, "log.jsonl", content_of(home))

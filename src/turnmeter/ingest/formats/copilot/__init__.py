@@ -36,9 +36,13 @@ def read(log: Log) -> Iterator[Thread]:
     is_flat = path.parent.name == "session-state"
     copilot_home = path.parent.parent if is_flat else path.parent.parent.parent
     session = Session(path.name.partition(".")[0] if is_flat else path.parent.name)
+    seen: set[str | None] = {None}
     for event in log.records(_EVENTS):
+        if event.parent_id not in seen and not event.type.startswith("model."):  # these have their own chain
+            session.note_gap()
+        seen.add(event.id)
         if event.type in READ_EVENTS and (data := parse_record(log, event.data, Data, event.type)):
             session.read(event, data)
     if session.lacks_usage():
         session.complete_from(store.calls_of_session(log, copilot_home, session.id))
-    yield from session.threads()
+    yield from session.threads(bad_lines=log.skipped)

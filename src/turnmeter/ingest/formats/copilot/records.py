@@ -41,7 +41,12 @@ class Usage(CamelFields):
     cache_ttl_seconds: float | None = None
 
 
+class Requests(CamelFields):
+    count: Count = 0
+
+
 class Metrics(CamelFields):
+    requests: Requests = field(default_factory=Requests)
     usage: Usage = field(default_factory=Usage)
     total_nano_aiu: float | None = None
 
@@ -96,6 +101,7 @@ class Event(CamelFields):
     type: str = ""
     id: str = ""
     timestamp: datetime | None = None
+    parent_id: str | None = None  # the event before it
     agent_id: str | None = None
     data: Raw = ABSENT  # decoded late, since other events use the same names for other things
 

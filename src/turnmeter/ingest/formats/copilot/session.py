@@ -35,6 +35,7 @@ class _Run:
     calls: list[Call] = field(default_factory=list)
     answers: dict[str, tuple[str, int]] = field(default_factory=dict)  # the model and output of each
     exit: Exit | None = None
+    has_gap: bool = False  # some of its events name a predecessor that the log lacks
 
 
 class Session:
@@ -71,6 +72,9 @@ class Session:
         else:
             self._read_content(builder, event, data)
 
+    def note_gap(self) -> None:
+        self._runs[-1].has_gap = True
+
     def lacks_usage(self) -> bool:
         return any(call.flags & Flag.NO_USAGE for run in self._runs for call in run.calls)
 
@@ -87,13 +91,14 @@ class Session:
                 self._builder_of(agent).add_call(row)
                 run.calls.append(row)
 
-    def threads(self) -> list[Thread]:
+    def threads(self, bad_lines: int) -> list[Thread]:
         for run in self._runs:
             for call in run.calls:
                 if call.prompt:
                     call.keys += (session_key(self.id, call),)  # which the store's row seeks
                     call.keys += (call_key(call.id, call.prompt),) if call.id else ()
-            if run.exit:
+            # Calls that were cut out of the log may be stored already, and the totals would bill them again.
+            if run.exit and not (run.has_gap and run.exit.requests() > len(run.calls) + bad_lines):
                 self._add_totals(run.exit, run.calls)
         return [builder.finish() for builder in self._builders.values() if builder.calls]
 
@@ -137,7 +142,7 @@ class Session:
             self._totals = {}
         elif event.type == "session.resume":
             self._main.next_flags |= Flag.RESUMED
-            self._runs.append(_Run())
+            self._runs.append(_Run(has_gap=self._runs[-1].has_gap))
 
     def _read_content(self, builder: ThreadBuilder, event: Event, data: Data) -> None:
         if event.type == "tool.execution_complete":

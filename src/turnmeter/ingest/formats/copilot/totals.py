@@ -16,6 +16,10 @@ class Counts(NamedTuple):
     cache_read: int = 0
     output: int = 0
     nano_credits: int = 0
+    requests: int = 0
+
+    def tokens(self) -> tuple[int, ...]:
+        return self.prompt, self.cache_write, self.cache_read, self.output
 
     def minus(self, other: "Counts") -> "Counts":
         return Counts(*(own - theirs for own, theirs in zip(self, other, strict=True)))
@@ -32,6 +36,7 @@ def totals_of(metrics: dict[str, Metrics]) -> Totals:
             entry.usage.cache_read_tokens or 0,
             entry.usage.output_tokens or 0,
             int(entry.total_nano_aiu or 0),
+            entry.requests.count,
         )
         for model, entry in metrics.items()
     }
@@ -68,6 +73,10 @@ class Exit(NamedTuple):
         rows = [self._row(model, counts, output[model], calls) for model, counts in spent.items()]
         return [row for row in rows if row.prompt or row.output]
 
+    def requests(self) -> int:
+        """How many calls the totals cover."""
+        return sum(counts.requests for counts in self._spent(self.answered.total()).values())
+
     def format_1_keys(self) -> Iterator[int]:
         """The keys of the rows that were stored when no call's own usage was read."""
         spent = self._spent(self.answered.total())
@@ -84,7 +93,7 @@ class Exit(NamedTuple):
         growth = {
             model: counts.minus(self.before.get(model, Counts())) for model, counts in self.after.items()
         }
-        never_fell = all(min(counts) >= 0 for counts in growth.values())
+        never_fell = all(min(counts.tokens()) >= 0 for counts in growth.values())
         counted_on = never_fell and _output_by_model(growth).total() >= logged_output
         return growth if counted_on else self.after
 
