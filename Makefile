@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo run test lint bench
+.PHONY: demo run test newest-clients lint bench
 
 demo: .venv/.base
 	@$(BIN)/turnmeter demo
@@ -13,6 +13,11 @@ run: .venv/.base
 
 test: .venv/.test
 	$(BIN)/python -m pytest --numprocesses auto $(ARGS)
+
+# The agents change monthly. This needs micromamba.
+newest-clients: .venv/.test
+	.ci/install-clients .venv/tools/newest-clients newest
+	TURNMETER_CLIENTS=.venv/tools/newest-clients $(BIN)/python -m pytest -q -s --fail-on-skip tests/ingest/test_real_clients.py
 
 lint: .venv/.test .venv/.lint
 	$(BIN)/ruff check .

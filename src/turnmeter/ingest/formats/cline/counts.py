@@ -58,7 +58,14 @@ def _find_writes(steps: list[Call]) -> None:
             find_cache_writes(call)
     for call, following in pairwise(steps):
         is_unknown = not call.cache_write and call.setup not in setups_with_writes
-        if is_unknown and call.setup.provider == "anthropic" and call.setup == following.setup:
+        is_claude = call.setup.provider == "anthropic" and call.setup == following.setup
+        if is_unknown and is_claude and not _was_billed_as_logged(call):
             written = following.cache_read - call.cache_read
             if 0 < written <= call.input:
                 move_to_cache_writes(call, written)
+
+
+def _was_billed_as_logged(call: Call) -> bool:
+    """These gateways state what they charged. Elsewhere, Cline works a cost out from the same counts."""
+    rates = list_rates(call) if call.setup.platform in ("cline", "openrouter") else None
+    return rates is not None and call.recorded_cost == rates.cost(call)

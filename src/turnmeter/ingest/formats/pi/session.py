@@ -1,147 +1,19 @@
-"""pi's sessions: a tree of entries, one a line, of which the path to the newest is the context."""
+"""One session's entries as a thread."""
 
-import re
-from collections.abc import Iterator
-from datetime import datetime
-from pathlib import Path
-from typing import Any, Final
-
-from msgspec import Raw, field, json
+from msgspec import Raw, json
 
 from turnmeter.errors import TurnmeterError
-from turnmeter.ingest.calls import Dollars, Milliseconds, flag_gaps, identify, money, seconds, setup_of
-from turnmeter.ingest.discovery import original_path
-from turnmeter.ingest.documents import ABSENT, CamelFields, parse
+from turnmeter.ingest.calls import flag_gaps, identify, money, seconds, setup_of
+from turnmeter.ingest.documents import parse
 from turnmeter.ingest.editable import EditableThread
-from turnmeter.ingest.log import Log
-from turnmeter.model.thread import Block, Call, Count, Depth, Flag, Kind, Meter, Setup, Thread, Trait
+from turnmeter.ingest.formats.pi.records import SUBAGENT_RUN, Delegation, Entry, Message, Part, Usage
+from turnmeter.model.thread import Block, Call, Flag, Kind, Meter, Setup, Thread, Trait
 from turnmeter.providers.blocks import content_block
 from turnmeter.providers.shell import describe_command
 from turnmeter.providers.tool_calls import name_call
 
-# Agents derived from pi put a title line before the header.
-_HEADER: Final = re.compile(rb'\s*(?:\{.*\n)?\{(?=.*"type": ?"session"[,}]).*"cwd": ?"')
-_SUBAGENT_RUN: Final = re.compile(r"([\w-]+/run-\d+)/session\.jsonl$")
-_ENTRY: Final = re.compile(  # for a log that has lost its header
-    rb'^\{"type": ?"message",.{0,200}?"message": ?\{"role": ?"(?:assistant".*"stopReason"|toolResult")',
-    re.MULTILINE,
-)
 
-
-class _Cost(CamelFields):
-    total: Dollars | None = None
-
-
-class _Usage(CamelFields):
-    """Disjoint counts; `output` includes `reasoning`."""
-
-    input: Count = 0
-    cache_write: Count = 0
-    cache_read: Count = 0
-    output: Count = 0
-    long_write: Count | None = field(default=None, name="cacheWrite1h")
-    reasoning: Count | None = None
-    image_output: Count | None = None
-    cost: _Cost | None = None
-
-
-class _Part(CamelFields):
-    type: str = ""
-    text: Raw = ABSENT
-    thinking: Raw = ABSENT
-    data: str = ""
-    id: str = ""
-    name: str = ""
-    arguments: Raw = ABSENT
-
-
-class _Child(CamelFields):
-    session_file: str = ""
-
-
-class _Delegation(CamelFields):
-    """The details of a result of the tool `subagent`."""
-
-    results: list[_Child] = []
-
-
-class _Message(CamelFields):
-    role: str = ""
-    content: list[_Part] | str | None = None
-    timestamp: Milliseconds | None = None  # when the request was sent
-    # assistant
-    provider: str = ""
-    model: str = ""
-    response_model: str | None = None
-    response_id: str | None = None
-    usage: _Usage | None = None
-    stop_reason: str | None = None
-    # toolResult and bashExecution
-    tool_call_id: str = ""
-    is_error: bool = False
-    details: Raw = ABSENT
-    command: str = ""
-    output: Raw = ABSENT
-    exclude_from_context: bool = False
-    # system
-    sections: dict[str, str | None] | None = None
-    tools_added: list[dict[str, Any]] | None = None
-    tools_removed: list[dict[str, Any]] | None = None
-
-
-class _Entry(CamelFields):
-    type: str = ""
-    id: str = ""
-    parent_id: str | None = None
-    timestamp: datetime | None = None
-    message: _Message | None = None
-    cwd: str = ""
-    thinking_level: str | None = None
-    content: list[_Part] | str | None = None
-    # compaction and branch_summary
-    summary: Raw = ABSENT
-    first_kept_entry_id: str | None = None
-    first_kept_entry_index: int | None = None
-    tokens_before: Count | None = None
-    # These two, and `usage` entries, may be calls of their own.
-    usage: _Usage | None = None
-    kind: str = ""
-    provider: str = ""
-    model: str = ""
-    # context_edit
-    target_id: str = ""
-    replacement: _Message | None = None
-
-
-_ENTRIES: Final = json.Decoder(_Entry, strict=False)
-
-
-def recognises(log: Log) -> bool:
-    return bool(_HEADER.match(log.head[:8000]) or _ENTRY.search(log.head))
-
-
-def read(log: Log) -> Iterator[Thread]:
-    path = Path(original_path(Path(log.path).absolute().as_posix()))
-    name = path.stem.rpartition("_")[2]  # files are named TIME_ID
-    session = _Session(Thread(name, "pi", name, Depth.LOG))
-    for entry in log.records(_ENTRIES):
-        session.read(entry)
-    if session.calls:
-        yield _with_parent(session.finish(), path)
-
-
-def _with_parent(thread: Thread, path: Path) -> Thread:
-    """The extension pi-subagents keeps a subagent's session in PARENT/RUN/run-N/session.jsonl."""
-    if run := _SUBAGENT_RUN.search(path.as_posix()):
-        thread.subagent_id = run[1]
-        thread.subagent = "subagent"
-        thread.session = thread.parent = path.parent.parent.parent.name.rpartition("_")[2]
-        for call in thread.calls:
-            call.flags &= ~Flag.NEW_PROMPT
-    return thread
-
-
-class _Session(EditableThread):
+class Session(EditableThread):
     """Entries are named by their position, since the first format gave them no ids."""
 
     def __init__(self, thread: Thread) -> None:
@@ -154,7 +26,7 @@ class _Session(EditableThread):
         self._setup = Setup()
         self._effort = ""
 
-    def read(self, entry: _Entry) -> None:
+    def read(self, entry: Entry) -> None:
         position = len(self._parents)
         is_root = entry.id and not entry.parent_id
         parent = self._positions.get(entry.parent_id, -1 if is_root else position - 1)
@@ -198,7 +70,7 @@ class _Session(EditableThread):
             position = self._parents[position]
         return summary + path[::-1]
 
-    def _read_summary(self, entry: _Entry, position: int) -> None:
+    def _read_summary(self, entry: Entry, position: int) -> None:
         self.begin(position)
         self.add(Kind.SUMMARY, entry.summary)
         if entry.type == "compaction":
@@ -207,7 +79,7 @@ class _Session(EditableThread):
             self.note_compaction(tokens_before=entry.tokens_before)
             self.restate(self._context_at(position))
 
-    def _read_message(self, entry: _Entry, message: _Message, position: int) -> None:
+    def _read_message(self, entry: Entry, message: Message, position: int) -> None:
         if message.role == "system":
             self._read_system(message)
             return
@@ -224,17 +96,17 @@ class _Session(EditableThread):
         elif not message.exclude_from_context:
             name_call(self.add(Kind.TOOL_RESULT, message.output), "bash", describe_command(message.command))
 
-    def _add_step(self, entry: _Entry, message: _Message) -> Call:
+    def _add_step(self, entry: Entry, message: Message) -> Call:
         self._setup = setup_of(message.response_model or message.model, message.provider, effort=self._effort)
         error = message.stop_reason if message.stop_reason in ("aborted", "error") else ""
-        call = _call_of(message.usage or _Usage(), entry, self._setup, error)
+        call = _call_of(message.usage or Usage(), entry, self._setup, error)
         call.id = message.response_id or ""
         call.start, call.end = seconds(message.timestamp), call.time
         # A fork copies entries with their times, and older files get ids when they are next opened.
         self.add_call(identify(call, f"pi:{call.start}:{call.time}", self.thread.id))
         return call
 
-    def _read_tool_usage(self, entry: _Entry, usage: _Usage, session_files: list[str]) -> None:
+    def _read_tool_usage(self, entry: Entry, usage: Usage, session_files: list[str]) -> None:
         """A tool asked a model and does not say which, or it sums up subagents that have their own logs."""
         self._add_side_call(entry, usage, Setup(), "tool")
         if session_files and all(session_files):
@@ -242,19 +114,19 @@ class _Session(EditableThread):
             if self.calls:
                 self.calls[-1].keys += total.keys  # which format 1 stored as a call
             for path in session_files:
-                if run := _SUBAGENT_RUN.search(path.replace("\\", "/")):
+                if run := SUBAGENT_RUN.search(path.replace("\\", "/")):
                     self.add_spawn(run[1], total.time)
 
-    def _add_side_call(self, entry: _Entry, usage: _Usage, setup: Setup, purpose: str) -> None:
+    def _add_side_call(self, entry: Entry, usage: Usage, setup: Setup, purpose: str) -> None:
         call = _call_of(usage, entry, setup)
         call.purpose = purpose.replace("_", " ")
         call.flags |= Flag.SUMMED if purpose == "tool" else 0
         self.add_call(identify(call, f"pi:{purpose}:{call.time}", self.thread.id))
 
     def _add_content(
-        self, content: list[_Part] | str | None, role: str, tool_call_id: str = "", failed: bool = False
+        self, content: list[Part] | str | None, role: str, tool_call_id: str = "", failed: bool = False
     ) -> None:
-        for part in [_Part(text=Raw(json.encode(content)))] if isinstance(content, str) else content or ():
+        for part in [Part(text=Raw(json.encode(content)))] if isinstance(content, str) else content or ():
             if part.type == "toolCall":
                 self.add_tool_call(part.name, part.id, part.arguments)
             elif part.type == "thinking":
@@ -270,7 +142,7 @@ class _Session(EditableThread):
             else:
                 self.add(Kind.REMINDER, part.text)
 
-    def _read_system(self, message: _Message) -> None:
+    def _read_system(self, message: Message) -> None:
         """Each system message changes the named sections and tools of those before it."""
         prefix = self._prefix_by_name
         for tool in message.tools_removed or ():
@@ -291,12 +163,12 @@ class _Session(EditableThread):
 
 def _session_files(details: Raw) -> list[str]:
     try:
-        return [child.session_file for child in parse(details, _Delegation).results]
+        return [child.session_file for child in parse(details, Delegation).results]
     except TurnmeterError:  # each tool has details of its own
         return []
 
 
-def _call_of(usage: _Usage, entry: _Entry, setup: Setup, error: str = "") -> Call:
+def _call_of(usage: Usage, entry: Entry, setup: Setup, error: str = "") -> Call:
     call = Call(
         seconds(entry.timestamp), setup, usage.input, usage.cache_write, usage.cache_read, usage.output
     )
