@@ -2,24 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path
-from typing import Any, Final
+from typing import Final
 
-from msgspec import Raw, field, json
+from msgspec import json
 
-from turnmeter.errors import TurnmeterError
-from turnmeter.ingest.calls import Dollars, Milliseconds, flag_gaps, identify, money, seconds, setup_of
 from turnmeter.ingest.discovery import original_path
-from turnmeter.ingest.documents import ABSENT, CamelFields, parse
-from turnmeter.ingest.editable import EditableThread
-from turnmeter.ingest.formats.pi.records import SUBAGENT_RUN, Delegation, Entry, Message, Part, Usage
+from turnmeter.ingest.formats.pi.records import SUBAGENT_RUN, Entry
 from turnmeter.ingest.formats.pi.session import Session
 from turnmeter.ingest.log import Log
-from turnmeter.model.thread import Block, Call, Count, Depth, Flag, Kind, Meter, Setup, Thread, Trait
-from turnmeter.providers.blocks import content_block
-from turnmeter.providers.shell import describe_command
-from turnmeter.providers.tool_calls import name_call
+from turnmeter.model.thread import Depth, Flag, Thread
 
 # Agents derived from pi put a title line before the header.
 _HEADER: Final = re.compile(rb'\s*(?:\{.*\n)?\{(?=.*"type": ?"session"[,}]).*"cwd": ?"')
