@@ -37,7 +37,7 @@ def files(tmp_path):
             {"model": None, "amount": "2", "currency": "USD", "cost_type": "web_search"},
         ),
         "usage_date_utc,model,token_type,cost_usd\n2026-07-14,Claude Sonnet 4.6,input_no_cache,4.00\n"
-        "2026-07-14,Claude Sonnet 4.6,output,1.50\n2026-07-14,--,--,0.02\n",
+        "2026-07-14,Claude\u00a0Sonnet 4.6,output,1.50\n2026-07-14,--,--,0.02\n",
     ],
     ids=["api", "console"],
 )
@@ -91,6 +91,7 @@ def test_openais_costs_name_the_model_in_the_line_item(turnmeter, files):
         ("usage_date_utc,model,tokens_in,tokens_out\n2026-07-14,m,5,6", "'tokens_in' is not understood"),
         ("usage_date_utc,model,spend\n2026-07-14,m,5", "no column 'cost_usd' nor tokens"),
         ("usage_date_utc,model,cost_usd\n", "no rows"),
+        ("usage_date_utc,model,cost_usd\n2026-07-14,m,", "line 2: the row has no cost"),
         (f"{TOKEN_TITLES};new_tokens\n2026-07-14;m;1;2;3", "'new_tokens' is not understood"),
         (f"{TOKEN_TITLES}\n2026-07-14;m;1;#REF!", "line 2: 'usage_output_tokens' is not a number"),
         (f"{TOKEN_TITLES}\n03/07/2026;m;1;2", "the day or the month first"),

@@ -40,7 +40,7 @@ def without_snapshot(model: str) -> str:
 @cache
 def plain_name(model: str) -> str:
     """`us.anthropic.claude-opus-4-6-v1:0` and `anthropic/claude-4.6-opus` are both `claude-opus-4-6`."""
-    name = without_snapshot(model).replace(" ", "-")
+    name = "-".join(without_snapshot(model).split())
     while prefix := _PREFIX.match(name):
         name = name[prefix.end() :]
     if name.startswith("claude"):

@@ -68,6 +68,10 @@ def read_export(log: Log) -> Export:
     has_tokens = not cells.columns.keys().isdisjoint(_COUNTS)
     _check_columns(cells, vendor, has_tokens)
     entries = list(_entries(cells, vendor))
+    if not has_tokens:
+        for line, model, cost in zip(cells.lines, cells.texts("model"), cells.texts("cost"), strict=True):
+            if model.strip("-") and not cost:
+                cells.report(line, "the row has no cost")
     periods = sorted({(entry.start, entry.end) for entry in entries})
     if periods and "end" not in cells.columns:  # such an export leaves out days without usage
         periods = [(periods[0][0] // DAY * DAY, periods[-1][0] // DAY * DAY + DAY)]
