@@ -17,9 +17,10 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals"
 SPAWNING = """
 import multiprocessing
 from turnmeter.cli import main
-from turnmeter.store.ledger import store, sync
+from turnmeter.store import batches
+from turnmeter.store.ledger import sync
 multiprocessing.set_start_method("spawn")
-sync._BYTES_WORTH_A_POOL = store._CALLS_WORTH_A_POOL = 0
+sync._BYTES_WORTH_A_POOL = batches._CALLS_WORTH_A_POOL = 0
 """
 
 
@@ -42,7 +43,7 @@ def test_spawned_workers_give_the_same_figures():
 @posix_only
 @pytest.mark.skipif(cores() == 1, reason="one core has no workers")
 def test_ctrl_c_in_a_sync_is_quiet_and_loses_nothing(turnmeter):
-    interrupt = f"import os\nstore.Ledger.insert = lambda *_: os.killpg(0, {signal.SIGINT:d})"
+    interrupt = f"import os\nsync.Writer.add = lambda *_: os.killpg(0, {signal.SIGINT:d})"
     done = run(SPAWNING + interrupt, "report", start_new_session=True)
     assert (done.returncode, done.stderr.strip()) == (1, "Aborted!")
     assert turnmeter.json("report")["total"]["calls"] == 12

@@ -1,4 +1,4 @@
-"""Writes tests/fixtures/ledger-v<format>.sqlite from made-up logs: `python tests/robustness/make_ledger.py`.
+"""Writes tests/fixtures/ledger-v<format>.sqlite from made-up logs: `python tests/store/make_ledger.py`.
 
 Once a format is released its file stays as it is, since every later version must open it.
 """

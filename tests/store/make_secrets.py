@@ -42,7 +42,8 @@ def write_log(home):
             reply(f"s{step}", usage(1000 * step + 1000, output=10), step, block),
             result(f"t{step}", "ok"),
         ]
-    claude_log(home, "logged", [*lines, reply("last", usage(11_000, output=10), 10)])
+    last = reply("last", usage(11_000, output=10), 10, model="https://me:hunter2@models.example.com/opus")
+    claude_log(home, "logged", [*lines, last])
 
 
 def record():

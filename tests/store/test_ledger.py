@@ -29,8 +29,10 @@ from turnmeter.ingest import log
 from turnmeter.ingest.discovery import Search
 from turnmeter.model.thread import Attempt, Call, Depth, Setup, Thread
 from turnmeter.query.selection import Selection
+from turnmeter.store.ledger.packing import pack
 from turnmeter.store.ledger.store import ledger_path, open_ledger
 from turnmeter.store.ledger.sync import sync
+from turnmeter.store.ledger.writer import Writer
 
 COMMAND = [sys.executable, "-m", "turnmeter"]
 
@@ -244,3 +246,17 @@ def test_a_recorded_attempt_is_not_charged_for_the_rest_of_a_resumed_session():
         x.attempt and x.attempt.task: [call.keys for call in x.calls if not call.flags] for x in threads
     }
     assert billed == {"fix": [(2,)], None: [(1,)]}
+
+
+def test_a_copy_of_a_copy_is_found_in_a_later_sync():
+    """The second thread links the other two, which share no key."""
+    with open_ledger(scratch=True) as ledger:
+        for started, keys in enumerate([(1,), (2, 1), (2,)], 1):
+            calls = [Call(0, Setup(), 100, keys=keys, seeks=keys)]
+            with ledger.transaction():
+                writer = Writer(ledger.database)
+                writer.add(
+                    started, pack(Thread(f"t{started}", "codex", "s", Depth.LOG, started, calls=calls))
+                )
+                writer.finish()
+            assert ledger.count_calls() == 1

@@ -58,8 +58,9 @@ def test_files_elsewhere_are_scrubbed_as_they_are_read(turnmeter, tmp_path, name
     assert targets(turnmeter, place) >= HARMLESS
     turnmeter("view", place, "-o", page := tmp_path / "page.html")
     blocks = turnmeter("ledger", "sql", "SELECT * FROM blocks", place, "--csv").stdout
+    models = turnmeter("report", place, "--by", "model", "--csv").stdout
     assert "cart.py" in blocks
-    assert "hunter2" not in (blocks + page.read_text()).lower()
+    assert "hunter2" not in (blocks + models + page.read_text()).lower()
     assert sys.platform == "win32" or page.stat().st_mode & 0o777 == 0o600
 
 

@@ -147,7 +147,8 @@ def test_every_field_of_the_model_was_considered_for_disguise():
 
     visit(inspect.type_info(Thread))
     assert counts == {
-        "Thread": 14,
+        "Thread": 16,
+        "Spawn": 2,
         "Attempt": 8,
         "Compaction": 4,
         "Call": 26,
@@ -156,7 +157,7 @@ def test_every_field_of_the_model_was_considered_for_disguise():
         "Quota": 4,
         "Request": 2,
         "Marker": 2,
-        "Block": 12,
+        "Block": 14,
         "Image": 3,
     }
 
@@ -195,8 +196,8 @@ def test_unsafe_pushes_are_refused(turnmeter, place, home, monkeypatch):
 
 def test_a_missing_extra_names_its_install_command(turnmeter, logs, place, monkeypatch):
     monkeypatch.setattr("turnmeter.store.team.find_spec", lambda name: None)
-    assert 'pip install "turnmeter[team]"' in turnmeter("ledger", "push", place, exit_code=1).stderr
-    assert 'pip install "turnmeter[spark]"' in turnmeter("profile", "--spark", "local", exit_code=1).stderr
+    assert 'install "pyarrow>=21"' in turnmeter("ledger", "push", place, exit_code=1).stderr
+    assert '"pyspark>=4"' in turnmeter("profile", "--spark", "local", exit_code=1).stderr
 
 
 def test_the_documented_warehouse_query_reads_the_files_as_they_are(push, logs, place):

@@ -34,7 +34,9 @@ class SheetRow(NamedTuple):
         outcome = attempt.success if attempt and not self.time else None
         task = attempt and (attempt.task, outcome, *sorted(attempt.tags.items()))
         session = "" if "#" in self.thread.session else self.thread.session  # with # it is a made-up one
-        return self.figures(), self.call.setup, self.thread.project, self.thread.user, session, task
+        setup = self.call.setup
+        billing = setup.model, setup.platform, setup.tier, setup.rates
+        return self.figures(), billing, self.thread.project, self.thread.user, session, task
 
     def has_clock(self) -> bool:
         """A bare date is read as noon."""

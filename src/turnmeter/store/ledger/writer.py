@@ -1,9 +1,10 @@
 """Adds and removes threads within one transaction, and then sees to it that each call counts once."""
 
+from collections.abc import Iterable
 from sqlite3 import Connection
 
 from turnmeter.engine.duplicates import deduplicate, priority
-from turnmeter.model.thread import Thread
+from turnmeter.model.thread import Flag, Thread
 from turnmeter.store.ledger.key_index import candidates, last_indexed, refresh_index
 from turnmeter.store.ledger.packing import Packed, pack, unpack_keys
 from turnmeter.store.ledger.thread_rows import (
@@ -53,12 +54,18 @@ class Writer:
     def finish(self) -> None:
         """Decides afresh which calls are copies, wherever a key was added or removed."""
         keys, numbers = self._in_question()
-        rows = {number: thread_row(self.database, number) for number in numbers}
-        threads = {number: load_thread(self.database, row, blocks=False) for number, row in rows.items()}
+        threads: dict[int, Thread] = {}
+        while numbers:
+            for number in set(numbers) - threads.keys():
+                threads[number] = load_thread(self.database, thread_row(self.database, number), blocks=False)
+            # A copy's owner may be known by another of its keys, and so be in a thread that is not here yet.
+            further = _sought_by_copies(threads.values(), keys) - keys
+            keys |= further
+            numbers = self._having(further)
         ranks = priority(threads)
-        numbers.sort(key=lambda number: (ranks[number], -self._bytes_of_blocks(number), -number))
+        numbers = sorted(threads, key=lambda number: (ranks[number], -self._bytes_of_blocks(number), -number))
         for index in deduplicate([threads[number] for number in numbers], keys):
-            update_calls(self.database, rows[numbers[index]], threads[numbers[index]])
+            update_calls(self.database, thread_row(self.database, numbers[index]), threads[numbers[index]])
         refresh_index(self.database)
 
     def _in_question(self) -> tuple[set[int], list[int]]:
@@ -79,6 +86,20 @@ class Writer:
         newer = [number for number in written if not questioned.isdisjoint(load_keys(self.database, number))]
         return questioned, older + newer
 
+    def _having(self, keys: set[int]) -> list[int]:
+        numbers = candidates(self.database, keys) if keys else []
+        return [number for number in numbers if not keys.isdisjoint(load_keys(self.database, number))]
+
     def _bytes_of_blocks(self, number: int) -> int:
         query = "SELECT ifnull(max(length(body)), 0) FROM blocks WHERE thread = ?"
         return int(self.database.execute(query, (number,)).fetchone()[0])
+
+
+def _sought_by_copies(threads: Iterable[Thread], keys: set[int]) -> set[int]:
+    """All that is sought by the copies that have one of the keys."""
+    sought: set[int] = set()
+    for thread in threads:
+        for call in thread.calls:
+            if call.flags & Flag.COPY and not (keys.isdisjoint(call.keys) and keys.isdisjoint(call.seeks)):
+                sought.update(call.seeks)
+    return sought

@@ -14,12 +14,13 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from turnmeter.errors import TurnmeterError
 from turnmeter.model.thread import Thread
+from turnmeter.providers.credentials import censored, holds_credential
 from turnmeter.query.labels import Labeller
 from turnmeter.settings import home, private_folder
 from turnmeter.store.ledger.pool import batched
 from turnmeter.store.team import objects
 from turnmeter.store.team.columns import from_arrow
-from turnmeter.store.team.layout import SCHEMA, opened
+from turnmeter.store.team.layout import SCHEMA, may_hold_secrets, opened
 from turnmeter.store.team.objects import Entry
 
 _STORED: Final = [field for field in SCHEMA if field.name not in ("calls", "blocks")]
@@ -97,7 +98,23 @@ def _rows_of(entry: Entry) -> pa.Table:
         # An older file lacks the fields that were added since; the cast leaves those null.
         columns = [table[x.name] if x.name in table.schema.names else pa.nulls(count) for x in _STORED]
         own = [np.full(count, file_id(entry)), np.arange(count), pa.repeat(key_id, count)]
-        return pa.table([*columns, *own], schema=INDEX_SCHEMA)
+        rows = pa.table([*columns, *own], schema=INDEX_SCHEMA)
+        return _censored(rows) if may_hold_secrets(file) else rows
+
+
+def _censored(rows: pa.Table) -> pa.Table:
+    """The rows without credentials in their names. Few files have any, so only those are rebuilt."""
+    models = pc.struct_field(pc.list_flatten(rows["tallies"]), ["setup", "model"])
+    names = [name for column in (rows["project"], rows["subagent"], models) for name in column.unique()]
+    if not any(holds_credential(name.as_py() or "") for name in names):
+        return rows
+    plain = rows.to_pylist()
+    for row in plain:
+        row["project"] = censored(row["project"])
+        row["subagent"] = censored(row["subagent"])
+        for tally in row["tallies"]:
+            tally["setup"]["model"] = censored(tally["setup"]["model"])
+    return pa.Table.from_pylist(plain, INDEX_SCHEMA)
 
 
 def _load(name: str) -> pa.Table:
