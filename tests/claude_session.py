@@ -68,6 +68,9 @@ class ClaudeSession:
         self.process = self.process or self._start()
         message = {"type": "user", "message": {"role": "user", "content": text}}
         print(json.dumps(message), file=self.process.stdin, flush=True)
+        return self.await_answer()
+
+    def await_answer(self):
         for line in self.process.stdout:
             self.events.append(event := json.loads(line))
             if event["type"] == "result":

@@ -24,6 +24,7 @@ shorten_listings = 30
 shorten_results = 1000
 trim = true
 trim_keep = 4
+trim_fold = 30
 """
 HOUR = 3600
 
@@ -103,10 +104,12 @@ def test_a_long_session_costs_what_was_predicted(turnmeter, install, project, te
         assert saving == approx(cost(untouched) - cost(session), rel=0.1)
 
         assert "source0-149" not in words(requests[-1])
-        pointer = re.fullmatch(r"\[Set aside in (/[^,]+),.*", requests[-1].results[0].text)
-        fetched = session.prompt("What was in the first file?", read(pointer[1]))
+        folded = re.search(r"their results are in (\S+)\. ", words(requests[-1]))[1]
+        first = session.prompt("What did you read first?", read(folded)).results[-1].text
+        name = re.search(r'source0"}\n.*\n.*Result of .*\n.*Set aside in (\S+\.txt)', first)[1]
+        fetched = session.prompt("What was in it?", read(folder_in(requests[-1]) / name))
         assert "source0-149" in fetched.results[-1].text
-        assert activity(turnmeter)["fetched"] == 1
+        assert activity(turnmeter)["fetched"] == 2
 
 
 def test_a_failed_command_is_shortened_and_can_be_fetched_whole(install, project):
@@ -127,7 +130,7 @@ def test_a_failed_command_is_shortened_and_can_be_fetched_whole(install, project
 
 
 def test_a_trim_keeps_instructions_and_sets_aside_inputs_and_images(install, project, home, text):
-    install("trim = true\ntrim_keep = 2\ntrim_repay = 1")
+    install("trim = true\ntrim_repay = 1")
     (project / "inner").mkdir()
     (project / "inner" / "CLAUDE.md").write_text("NESTED RULE")
     shutil.copy(project / "source20", project / "inner" / "code")
@@ -178,6 +181,33 @@ def test_a_subagent_is_trimmed_within_its_turn(turnmeter, install, project, mode
     assert "[Set aside in" in words(last_of_subagent) and "COMPACT" not in last_of_subagent.results[-1].text
     assert [served.status for served in session.served] == [200] * 16
     assert turnmeter.tokens() == session.provider.totals()
+
+
+def test_folding_keeps_answers_and_memory_files_and_sets_aside_reports(turnmeter, install, project):
+    install("trim = true\ntrim_keep = 2\ntrim_fold = 5\ntrim_repay = 1")
+    (project / "inner").mkdir()
+    (project / "inner" / "CLAUDE.md").write_text("NESTED RULE")
+    (project / "inner" / "code").write_text("inner code")
+    waiting = ToolUse(
+        "Bash", {"command": "sh -c 'until [ -e go ]; do sleep 0.1; done'", "run_in_background": True}
+    )
+    with ClaudeSession(project) as session:
+        session.prompt("Begin", [Text("First this."), read(project / "inner" / "code")], waiting, "It runs.")
+        (project / "go").touch()
+        assert "<task-notification>" in words(session.await_answer())
+        session.prompt("Read on", *reading(project, 8))
+        session.idle(HOUR)
+        after = session.prompt("Go on")
+        session.close()
+        assert keeps_prefix(after, session.prompt("Resumed"))
+
+    assert {served.status for served in session.served} == {200}
+    assert all(words(after).count(kept) == 1 for kept in ("Begin", "First this.", "NESTED RULE", "It runs."))
+    assert len(after.of_kind("call")) == 4 and "<task-id>" not in words(after)
+    aside = "".join(path.read_text() for path in folder_in(after).iterdir())
+    assert all(text in aside for text in ("inner code", "until [ -e go ]", "<task-id>", "source0-149"))
+    assert turnmeter.tokens() == session.provider.totals()
+    assert turnmeter.json("report")["total"]["prompts"] == 4
 
 
 def test_a_subagent_that_cannot_read_keeps_its_results(install, project):

@@ -7,7 +7,7 @@ import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 from urllib.parse import quote
 
 from turnmeter.clients.plugin.records import PLUGIN_FOLDER
@@ -44,6 +44,12 @@ class Aside:
     def renew(self) -> None:
         with suppress(FileNotFoundError):
             os.utime(home().joinpath(*_MARKERS, self._marker_name))
+
+
+def fetches_text(arguments: dict[str, Any]) -> bool:
+    """Whether a tool call with this input reads or searches text that was set aside."""
+    places = (str(arguments.get(name, "")).replace("\\", "/") for name in ("file_path", "path", "command"))
+    return any(f"tool-results/{FOLDER_NAME}" in place for place in places)
 
 
 def remove_unused_since(time: float) -> None:

@@ -26,6 +26,7 @@ ENFORCED: Final = {
         "trim",
         "trim_keep",
         "trim_repay",
+        "trim_fold",
     ),
     "codex": ("tool_output_limit",),
 }

@@ -96,7 +96,7 @@ class Row(_Message):
     """A message as the client stores it. One API message is several rows, and reminders are in none."""
 
     role: str
-    has_text: bool
+    text: str
     tool_uses: list[str]  # their ids
     tool_results: dict[str, str]  # the text for each id
 

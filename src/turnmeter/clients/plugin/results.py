@@ -4,31 +4,16 @@ from typing import Any
 
 from msgspec import json
 
-from turnmeter.clients.plugin.aside import FOLDER_NAME, Aside
+from turnmeter.clients.plugin.aside import Aside, fetches_text
+from turnmeter.clients.plugin.content import call_block, result_block
 from turnmeter.clients.plugin.protocol import Fetch, Shorten
 from turnmeter.clients.plugin.records import Action, Event, SessionRecord
 from turnmeter.clients.plugin.start import TOOL_SEARCH
-from turnmeter.model.thread import Block, Kind, Trait
+from turnmeter.model.thread import Kind
 from turnmeter.policy.decision import Item
 from turnmeter.policy.shortening import shorten_results, shortened
 from turnmeter.providers.blocks import content_block
-from turnmeter.providers.targets import describe_call
 from turnmeter.rules.tokens import CLAUDE_4_7, tokenizer_of
-
-
-def result_block(
-    tool: str, arguments: dict[str, Any], text: str, tool_call_id: str, enters: int = 0
-) -> Block:
-    """The block that the log's reader would make, so that the decisions are those that `whatif` prices."""
-    target, traits = describe_call(tool, json.encode(arguments))
-    if _fetches_text(arguments):
-        traits |= Trait.READS
-    return content_block(Kind.TOOL_RESULT, enters, text, traits & Trait.OF_TOOL, tool, target, tool_call_id)
-
-
-def _fetches_text(arguments: dict[str, Any]) -> bool:
-    places = (str(arguments.get(name, "")).replace("\\", "/") for name in ("file_path", "path", "command"))
-    return any(f"tool-results/{FOLDER_NAME}" in place for place in places)
 
 
 def shorten(request: Shorten, record: SessionRecord) -> str | list[dict[str, Any]] | None:
@@ -44,7 +29,7 @@ def shorten(request: Shorten, record: SessionRecord) -> str | list[dict[str, Any
 
 
 def _shortened(text: str, request: Shorten, record: SessionRecord) -> str | None:
-    block = result_block(request.tool, request.input, text, "entering")
+    block = result_block(text, call_block(request.tool, request.input, "entering"))
     item = Item(0, block, round(tokenizer_of(request.model).estimate(block) * request.scale))
     for edit in shorten_results([item], record.opening.policy):
         aside = Aside(record.opening.transcript)
@@ -62,7 +47,7 @@ def note_fetch(request: Fetch, record: SessionRecord) -> None:
         found = json.encode(request.response).decode()
         deferred = (event for event in record.events() if event.action is Action.DEFERRED)
         fetched = [(event.name, event.tokens) for event in deferred if f'"{event.name}"' in found]
-    elif _fetches_text(request.input):
+    elif fetches_text(request.input):
         block = content_block(Kind.TOOL_RESULT, 0, request.response)
         fetched = [(request.tool, round(CLAUDE_4_7.estimate(block)))]
     else:

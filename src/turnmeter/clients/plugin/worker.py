@@ -10,11 +10,11 @@ from typing import Any, Final
 from msgspec import json
 
 from turnmeter.clients.plugin import protocol
-from turnmeter.clients.plugin.conversation import Conversation
+from turnmeter.clients.plugin.conversation import Conversation, check
 from turnmeter.clients.plugin.records import SessionRecord
 from turnmeter.clients.plugin.results import note_fetch, shorten
 from turnmeter.clients.plugin.start import defer, shorten_listing, start
-from turnmeter.clients.plugin.trimming import check, due_edits, trim_rows
+from turnmeter.clients.plugin.trimming import trim_rows
 from turnmeter.policy.decision import tokens_saved
 
 
@@ -22,7 +22,7 @@ def _warn(request: protocol.Warn, record: SessionRecord) -> str | None:
     from turnmeter.clients.plugin.warning import cold_warning, logged_state  # prices are slow to import
 
     state = logged_state(record.opening.transcript)
-    edits = due_edits(Conversation(request), record.opening.policy)
+    edits = Conversation(request).due_edits(record.opening.policy)
     return cold_warning(state, request.now, tokens_saved(edits), "/clear") if state else None
 
 

@@ -91,7 +91,7 @@ async function historyOf($, agentId, rows) {
   rows ??= await $.session.messages({ agentId })
   const slim = ({ role, text, toolUses, toolResults = [] }) => ({
     role,
-    hasText: Boolean(text),
+    text,
     toolUses: toolUses.map((use) => use.tool_use_id),
     toolResults: Object.fromEntries(toolResults.map((result) => [result.tool_use_id, result.text])),
   })
