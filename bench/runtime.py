@@ -17,6 +17,7 @@ from statistics import median
 from time import perf_counter
 
 import httpx2
+import psutil
 
 import turnmeter
 
@@ -76,6 +77,19 @@ def proxying(provider: StandIn, size: int) -> float:
     return float(done.stdout)
 
 
+def memory_growth(provider: StandIn) -> float:
+    """Megabytes gained between the 5,000th and the 50,000th call of one task, each with a new prompt."""
+    answer = httpx2.post(f"{provider.url}/v1/messages", content=request(2000, 0))
+    transport = httpx2.MockTransport(lambda _: httpx2.Response(200, headers=answer.headers, text=answer.text))
+    client, resident = turnmeter.meter(httpx2.Client(transport=transport)), []
+    with turnmeter.task("bench"):
+        for turn in range(1, 50_001):
+            client.post(answer.url, content=request(2000, turn))
+            if turn % 5000 == 0:
+                resident.append(psutil.Process().memory_info().rss / 1e6)
+    return max(resident) - resident[0]
+
+
 def importing() -> float:
     code = "import time; start = time.perf_counter(); import turnmeter; print(time.perf_counter() - start)"
     return median(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(9))
@@ -84,6 +98,7 @@ def importing() -> float:
 def main() -> None:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home, StandIn() as provider:
         os.environ["TURNMETER_HOME"] = home
+        growth = memory_growth(provider)
         figures = [
             ("meter, 10 kB request", metering(provider, 10_000, False), 1),
             ("meter, 1 MB request", metering(provider, 1_000_000, False), 5),
@@ -94,6 +109,7 @@ def main() -> None:
         ]
     for name, taken, goal in figures:
         print(f"{name:32}{taken * 1000:6.2f} ms", f"  (goal: under {goal})" if goal else "")
+    print(f"{'memory gained over 50,000 calls':32}{growth:6.1f} MB")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ TYPE_CHECKING = False  # checkers know the name, and importing typing would be m
 
 _MODULES = {
     "Answer": "agent.loop",
-    "BudgetExceeded": "capture.tasks",
+    "BudgetExceeded": "capture.budget",
     "CacheWarning": "agent.transcript",
     "Frame": "agent.frames",
     "Policy": "policy.settings",
@@ -32,6 +32,7 @@ _MODULES = {
     "resolution_sweep": "agent.sweep",
     "run_tools": "agent.loop",
     "run_tools_async": "agent.loop",
+    "span": "capture.tasks",
     "subagent": "agent.loop",
     "task": "capture.tasks",
 }
@@ -52,8 +53,9 @@ if TYPE_CHECKING:
     from turnmeter.agent.tools import ToolCall as ToolCall
     from turnmeter.agent.transcript import CacheWarning as CacheWarning
     from turnmeter.agent.transcript import Transcript as Transcript
+    from turnmeter.capture.budget import BudgetExceeded as BudgetExceeded
     from turnmeter.capture.metering import meter as meter
-    from turnmeter.capture.tasks import BudgetExceeded as BudgetExceeded
+    from turnmeter.capture.tasks import span as span
     from turnmeter.capture.tasks import task as task
     from turnmeter.errors import TurnmeterError as TurnmeterError
     from turnmeter.policy.settings import Policy as Policy

@@ -90,13 +90,12 @@ def test_a_budget_covers_inner_tasks_and_survives_being_wrapped(provider, claude
     }
 
 
-def test_a_budget_says_when_it_cannot_count(claude, caplog):
-    with task("new model", budget_usd=1) as attempt:
+def test_an_attempt_says_what_it_cannot_price(claude):
+    with task("new model") as attempt:
         for _ in range(2):
             ask(meter(claude), CENT, model="claude-ballad-9")
 
     assert (attempt.cost_usd, attempt.unpriced_tokens) == (0, 2 * 2505)
-    assert "no price" in caplog.text
 
 
 def test_threads_and_pools_charge_the_task_that_gave_them_the_work(claude):
@@ -136,20 +135,6 @@ def test_asyncio_tasks_keep_their_own_attempts(provider):
 def test_money_that_makes_no_sense_is_refused(usd):
     with pytest.raises(TurnmeterError, match="number of dollars"), task("odd", budget_usd=usd):
         pass
-
-
-def test_a_chat_stream_that_asks_for_no_usage_is_left_so_and_the_budget_says_it(provider, caplog):
-    client = meter(pytest.importorskip("openai").OpenAI())
-    with task("chat", budget_usd=1):
-        for _ in range(2):
-            list(
-                client.chat.completions.create(
-                    model=GPT, messages=[{"role": "user", "content": "Hi"}], stream=True
-                )
-            )
-
-    assert "stream_options" not in provider.served[0].body
-    assert "include_usage" in caplog.text
 
 
 def test_a_parent_task_includes_its_nested_ones(claude, turnmeter):

@@ -3,7 +3,8 @@
 from importlib.util import find_spec
 
 import pytest
-from meter_helpers import CLAUDE, GEMINI, GPT, MANUAL, looks_up_the_weather, run, threads
+from meter_helpers import CLAUDE, GEMINI, GPT, MANUAL, calls, looks_up_the_weather, run, threads
+from standin import ToolUse
 
 pytestmark = pytest.mark.integration
 
@@ -110,3 +111,52 @@ def test_one_line_meters_the_agent(provider, turnmeter, monkeypatch, framework):
     assert (stopped.attempt.criterion, stdout.split()[-1]) == ("over budget", "stopped")
     assert turnmeter.tokens() == provider.totals()
     assert turnmeter.json("report")["total"]["calls"] == len(provider.served)
+
+
+NAMED = {
+    "pydantic_ai": """
+from pydantic_ai import Agent
+researcher = Agent(f"anthropic:{CLAUDE}", name="researcher")
+async def weather(city: str) -> str:
+    return (await researcher.run(city)).output
+planner = Agent(f"anthropic:{CLAUDE}", name="planner", tools=[weather])
+async def main():
+    async with planner.run_stream("Oslo?") as result:
+        await result.get_output()
+""",
+    "langchain": """
+from langchain.agents import create_agent
+from langchain.chat_models import init_chat_model
+from langgraph.graph import START, MessagesState, StateGraph
+model = init_chat_model(f"anthropic:{CLAUDE}")
+graph = StateGraph(MessagesState)
+graph.add_node("researcher", lambda state: {"messages": [model.invoke(state["messages"])]})
+graph.add_edge(START, "researcher")
+async def main():
+    await graph.compile().ainvoke({"messages": [("user", "Oslo?")]})
+    create_agent(model, [weather], name="planner").invoke({"messages": [("user", "Oslo?")]})
+""",
+    "agents": """
+from agents import Agent, Runner
+researcher = Agent("researcher", model=GPT)
+planner = Agent("planner", model=GPT, tools=[researcher.as_tool("weather", "The weather.")])
+async def main():
+    await Runner.run(planner, "Oslo?")
+""",
+}
+
+
+@pytest.mark.parametrize("framework", NAMED)
+def test_a_frameworks_agents_and_nodes_are_spans(provider, monkeypatch, framework):
+    if not find_spec(framework):
+        pytest.skip(f"{framework} is not installed; it comes with the `integration` extra")
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
+    monkeypatch.setenv("LANGSMITH_TRACING", "false")
+    arguments = {"input" if framework == "agents" else "city": "Oslo"}
+    provider.provider.model = lambda x: (
+        ToolUse("weather", arguments) if x.tools and not x.results else "Sunny."
+    )
+
+    run("-c", OPENING + NAMED[framework] + 'with turnmeter.span("trip"): events.run_until_complete(main())')
+
+    assert sorted(call.setup.span for call in calls()) == ["trip/planner", "trip/planner", "trip/researcher"]

@@ -14,10 +14,11 @@ from meter_helpers import CLAUDE, GPT, MANUAL, MARK, ask, calls, files, run, sta
 from standin import Fault
 
 from turnmeter import TurnmeterError
+from turnmeter.capture.attempt import start_attempt
 from turnmeter.capture.launch import Launch
+from turnmeter.capture.origin import Origin
 from turnmeter.capture.proxy import Proxy
 from turnmeter.capture.recorder import Recorder
-from turnmeter.capture.tasks import RunningAttempt
 from turnmeter.model.thread import Flag
 
 RECORD = ("-m", "turnmeter", "record")
@@ -91,7 +92,7 @@ def test_a_budget_counts_an_answer_whose_connection_lingers(provider, monkeypatc
         await asyncio.sleep(0.2)
 
     monkeypatch.setattr(httpx2.Response, "aiter_raw", lingering)
-    proxy = Proxy(Recorder(), RunningAttempt("thrifty", {}, budget_usd=0.0001))
+    proxy = Proxy(Recorder(), Origin((start_attempt("thrifty", {}, budget_usd=0.0001),)))
     url = proxy.url_for(provider.url) + path
     with proxy.serving(), httpx2.Client() as client, client.stream("POST", url, json=body) as first:
         chunks, answer = first.iter_bytes(), b""

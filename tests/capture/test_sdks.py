@@ -185,7 +185,7 @@ def test_a_home_that_cannot_be_written_does_not_break_the_agent(claude, home, ca
     (home / "turnmeter").write_text("a file, not a folder")
 
     assert ask(meter(claude)).content[0].text == "Done."
-    assert "the recording is incomplete" in caplog.text
+    assert "the recording cannot be written" in caplog.text
 
 
 def test_what_is_no_client_is_refused():

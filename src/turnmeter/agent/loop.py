@@ -9,6 +9,7 @@ from typing import Any, Final, NamedTuple
 from turnmeter.agent.tools import Tool, ToolCall
 from turnmeter.agent.transcript import Transcript
 from turnmeter.agent.transcript.api import is_async
+from turnmeter.capture.tasks import Span
 from turnmeter.errors import TurnmeterError
 
 MAX_STEPS: Final = 200
@@ -90,18 +91,21 @@ def subagent(
     max_steps: int = MAX_STEPS,
     **options: Any,
 ) -> Tool:
-    """A tool that runs an errand in a fresh `Transcript` with these options, charged to the current task."""
+    """A tool that runs an errand in a fresh `Transcript` with these options.
+
+    Its calls belong to the current task, and stand under `name` as a subagent and as a span.
+    """
     own = list(map(Tool.of, tools))
 
     def fresh() -> Transcript:
         return Transcript(model, system=system, tools=own, **options)
 
     def delegate(errand: str) -> str:
-        with fresh() as transcript:
+        with Span(name, is_subagent=True), fresh() as transcript:
             return _finished(run_tools(client, transcript, errand, max_steps=max_steps))
 
     async def delegate_async(errand: str) -> str:
-        with fresh() as transcript:
+        with Span(name, is_subagent=True), fresh() as transcript:
             return _finished(await run_tools_async(client, transcript, errand, max_steps=max_steps))
 
     fresh().api.check_client(client)  # what is wrong with the options shows now, and not to the model

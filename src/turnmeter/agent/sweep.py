@@ -5,9 +5,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from turnmeter.agent.frames import size_of
+from turnmeter.capture.attempt import RunningAttempt
+from turnmeter.capture.budget import BudgetExceeded
 from turnmeter.capture.faults import warn_once
 from turnmeter.capture.recorder import new_id
-from turnmeter.capture.tasks import BudgetExceeded, RunningAttempt, task
+from turnmeter.capture.tasks import task
 from turnmeter.errors import TurnmeterError
 from turnmeter.rules.images import Size
 from turnmeter.rules.units import name_frame

@@ -13,6 +13,8 @@ from pathlib import Path, PurePath
 from typing import Any, Final
 from urllib.parse import urlsplit
 
+from turnmeter.capture.listener import allow_more_files
+from turnmeter.capture.origin import VARIABLE
 from turnmeter.capture.proxy import Proxy
 from turnmeter.errors import TurnmeterError
 from turnmeter.settings import read_toml
@@ -48,8 +50,14 @@ def agent_of(command: Sequence[str]) -> str:
 
 
 class Launch:
+    """A command with the environment and arguments that lead its calls to the proxy."""
+
     def __init__(self, command: Sequence[str], environment: Mapping[str, str], proxy: Proxy) -> None:
-        self.command, self.environment, self._proxy = list(command), dict(environment), proxy
+        self.command = list(command)
+        self.environment = dict(environment)
+        self._proxy = proxy
+        if self.environment.get(VARIABLE):
+            self.environment[VARIABLE] = ""  # the proxy charges the enclosing task, so the program must not
         self.bypasses = [
             f"{name} sends calls to a cloud, past the proxy."
             for name in _CLOUD_SWITCHES
@@ -70,6 +78,7 @@ class Launch:
         """The exit code as a shell gives it: 128 plus the number of a signal that ended the program."""
         program = shutil.which(self.command[0]) or self.command[0]
         child = subprocess.Popen([program, *self.command[1:]], env=self.environment, close_fds=False)
+        allow_more_files()
 
         def forward(number: int, _: object) -> None:
             if not (signal.Signals(number).name in _FROM_KEYBOARD and _in_foreground()):

@@ -2,20 +2,22 @@
 
 import asyncio
 import secrets
-import socket
-import threading
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, aclosing
+from functools import partial
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any, Final, TypeAlias
 
 import httpx2
-import uvicorn
 from msgspec import json
 
-from turnmeter.capture.observer import Watch, watch_of
+from turnmeter.capture.bodies import observed
+from turnmeter.capture.budget import BudgetExceeded
+from turnmeter.capture.departure import depart_async
+from turnmeter.capture.listener import IDLE_UPSTREAM_CONNECTIONS, Listener
+from turnmeter.capture.observer import Observer, Outgoing
+from turnmeter.capture.origin import Origin
 from turnmeter.capture.recorder import Recorder
-from turnmeter.capture.tasks import BudgetExceeded, RunningAttempt
 
 Message: TypeAlias = dict[str, Any]
 Receive: TypeAlias = Callable[[], Awaitable[Message]]
@@ -40,17 +42,17 @@ _OF_ONE_HOP: Final = frozenset(
 class Proxy:
     """Each upstream has a path that cannot be guessed, so no other program on the machine can use it."""
 
-    def __init__(self, file: Recorder, attempt: RunningAttempt | None) -> None:
+    def __init__(self, file: Recorder, origin: Origin | None = None) -> None:
+        """Every call is recorded in the file, and belongs to the origin."""
         self.requests = 0
-        self._file, self._attempt = file, attempt
+        self._file = file
+        self._origin = origin or Origin()
         self._upstreams: dict[bytes, tuple[httpx2.URL, httpx2.URL]] = {}
-        self._under_way: dict[Watch, asyncio.Future[None]] = {}  # each is done once it is charged
-        self._socket = socket.create_server(("127.0.0.1", 0), backlog=1024)
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each event waits 40 ms
+        self._listener = Listener(self)
         # The client's own time-outs apply: when it leaves, the upstream request is dropped.
         self._client = httpx2.AsyncClient(
             timeout=None,
-            limits=httpx2.Limits(max_connections=None),
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=IDLE_UPSTREAM_CONNECTIONS),
             cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
         )
 
@@ -58,40 +60,13 @@ class Proxy:
         """A base URL to use in its place. Codex has a second upstream for people who sign in with ChatGPT."""
         name = secrets.token_hex(8)
         self._upstreams[name.encode()] = httpx2.URL(upstream), httpx2.URL(with_chatgpt or upstream)
-        return f"http://127.0.0.1:{self._socket.getsockname()[1]}/{name}{'/' * upstream.endswith('/')}"
+        return f"http://127.0.0.1:{self._listener.port}/{name}{'/' * upstream.endswith('/')}"
 
-    @contextmanager
-    def serving(self) -> Iterator[None]:
-        config = uvicorn.Config(
-            self,
-            interface="asgi3",
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            log_level="critical",
-            server_header=False,
-            date_header=False,
-            proxy_headers=False,
-            timeout_keep_alive=3600,  # so that it never closes a connection just as a client reuses it
-            timeout_graceful_shutdown=2,
-        )
-        server, ready = uvicorn.Server(config), threading.Event()
-
-        async def serve() -> None:
-            async with self._client:
-                ready.set()
-                await server.serve([self._socket])
-
-        thread = threading.Thread(target=lambda: asyncio.run(serve()), daemon=True)
-        thread.start()
-        ready.wait()
-        try:
-            yield
-        finally:
-            server.should_exit = True
-            thread.join()
+    def serving(self) -> AbstractContextManager[None]:
+        return self._listener.serving(self._client)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        send = partial(self._send, send)
         name, slash, path = scope["raw_path"].removeprefix(b"/").partition(b"/")
         headers = httpx2.Headers(scope["headers"])
         if name not in self._upstreams:
@@ -115,59 +90,53 @@ class Proxy:
                 return await self._relay(request, receive, send)
         return None  # the client left
 
+    async def _send(self, send: Send, message: Message) -> None:
+        if "headers" in message and self._listener.is_crowded:
+            message["headers"].append((b"connection", b"close"))
+        await send(message)
+
     async def _relay(self, request: httpx2.Request, receive: Receive, send: Send) -> None:
-        watch = watch_of(request.method, str(request.url), request.headers, request.content)
-        try:
-            if watch:
-                await self._let_budget_catch_up()
-                watch.send(request.headers, self._attempt, lambda: self._file)
-                self._under_way[watch] = asyncio.Future()
-        except BudgetExceeded as stop:
-            return await _refuse(send, 402, str(stop))
-        forwarding = asyncio.create_task(self._forward(request, send, watch))
+        """Forwards a request for as long as the client stays."""
+        observers: list[Observer] = []
+        forwarding = asyncio.create_task(self._forward(request, send, observers))
         leaving = asyncio.ensure_future(receive())
         try:
             await asyncio.wait((forwarding, leaving), return_when=asyncio.FIRST_COMPLETED)
-            if watch and watch.is_paid_for:  # the client may not want the body, but the usage is in it
+            if any(
+                x.is_generated for x in observers
+            ):  # the client may not want the body, but it has the usage
                 await asyncio.wait((forwarding,), timeout=_GRACE_SECONDS)
         finally:
+            for observer in observers:
+                observer.end()  # before the cancellation, which would mark a whole answer as failed
             leaving.cancel()
             forwarding.cancel()
             await asyncio.gather(forwarding, return_exceptions=True)
-            if watch:
-                watch.end()
-                self._under_way.pop(watch).set_result(None)
 
-    async def _let_budget_catch_up(self) -> None:
-        """A quick client asks again before its last answer's connection has ended, and so been charged."""
-        if self._attempt and self._attempt.has_budget:
-            ending = [charged for watch, charged in self._under_way.items() if watch.is_ending()]
-            if ending:
-                await asyncio.wait(ending, timeout=_GRACE_SECONDS)
-
-    async def _forward(self, request: httpx2.Request, send: Send, watch: Watch | None) -> None:
+    async def _forward(self, request: httpx2.Request, send: Send, observers: list[Observer]) -> None:
         """If the answer breaks off, so does ours: the server drops a connection that was left unfinished."""
-        response = None
+        outgoing = Outgoing(request.method, str(request.url), request.headers, request.content)
         try:
+            if observer := await depart_async(outgoing, self._origin, lambda: self._file):
+                observers.append(observer)
             response = await self._client.send(request, stream=True)
-            if watch:
-                watch.begin(response.status_code, response.headers)
-            await _begin(send, response.status_code, _passed(response.headers.raw))
-            async for chunk in response.aiter_raw():
-                if watch:
-                    watch.feed(chunk)
-                await send({"type": "http.response.body", "body": chunk, "more_body": True})
-            if watch:
-                watch.end()
-            await send({"type": "http.response.body"})
+        except BudgetExceeded as stop:
+            await _refuse(send, 402, str(stop))
+            return
         except httpx2.HTTPError as error:
-            if watch:
-                watch.end(error)
-            if response is None:
-                await _refuse(send, 502, f"no answer from {request.url.host} ({type(error).__name__})")
-        finally:
-            if response is not None:
-                await response.aclose()
+            if observer:
+                observer.end(error)
+            await _refuse(send, 502, f"no answer from {request.url.host} ({type(error).__name__})")
+            return
+        async with aclosing(response):
+            chunks: AsyncIterator[bytes] = response.aiter_raw()
+            if observer:
+                observer.begin(response.status_code, response.headers)
+                chunks = observed(chunks, observer)
+            await _begin(send, response.status_code, _passed(response.headers.raw))
+            async for chunk in chunks:
+                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+            await send({"type": "http.response.body"})
 
 
 def _joined(upstream: httpx2.URL, path: bytes, query: bytes) -> httpx2.URL:

@@ -20,7 +20,7 @@ from turnmeter.agent.transcript.history import Entry, History, Part
 from turnmeter.agent.transcript.keep_alive import KeepAlive
 from turnmeter.agent.transcript.prefix import CacheWarning, PrefixWatch
 from turnmeter.capture import recorder
-from turnmeter.capture.tasks import BudgetExceeded
+from turnmeter.capture.budget import BudgetExceeded
 from turnmeter.errors import TurnmeterError
 from turnmeter.policy.lean_start import is_named
 from turnmeter.providers.wire import MALFORMED, Json

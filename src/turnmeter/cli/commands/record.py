@@ -1,7 +1,9 @@
 import gc
-import os
 import shutil
+import sqlite3
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -17,8 +19,10 @@ from turnmeter.reports.profile import profile
 from turnmeter.rules.prices.lookup import Prices
 from turnmeter.settings import load_settings
 
+if TYPE_CHECKING:
+    from turnmeter.capture.program import Recorded
+
 _NOT_FOUND = 127  # as in a shell
-_INTERRUPTED = 130
 _ROWS = 6
 
 
@@ -45,45 +49,33 @@ def command(
       turnmeter record -- node agent.js
       turnmeter record --task fix-login --budget 5 -- claude -p "fix the login"
     """
-    from turnmeter.capture.launch import Launch, agent_of
-    from turnmeter.capture.proxy import Proxy
-    from turnmeter.capture.recorder import Recorder
-    from turnmeter.capture.tasks import RunningAttempt
+    from turnmeter.capture.program import record_program
 
     if not shutil.which(program[0]):
         notice(f"{program[0]}: no such program, or it is not executable")
         raise click.exceptions.Exit(_NOT_FOUND)
     gc.set_threshold(10_000)  # unlike other commands, this one may run for days
     scope = Scope(Selection(), Prices(load_settings()))
-    file, attempt = Recorder(agent_of(program)), None
-    try:
-        if task is not None or tags or budget is not None:
-            attempt = RunningAttempt(
-                Path(program[0]).stem if task is None else task, tags, budget, to=lambda: file
-            )
-        proxy = Proxy(file, attempt)
-        launch = Launch(program, os.environ, proxy)
-        with proxy.serving():
-            code = launch.run()
-    except (TurnmeterError, OSError):
-        if next(file.numbers) == 1:  # it never ran
-            file.discard()
-        raise
+    recorded = record_program(program, task, tags, budget)
+    with suppress(OSError):  # stderr itself may be on a full disk, and the exit code is the program's
+        _tell(recorded, scope)
+    raise click.exceptions.Exit(recorded.exit_code)
 
-    if attempt and attempt.stopped:
-        attempt.outcome(False, "over budget")
-        notice(f"Stopped: {attempt.stopped}.")
-    elif attempt and code != _INTERRUPTED:
-        attempt.outcome(code == 0, "exit code")
-    if not _show_profile(file.path, scope):
-        notice("No model call was recorded.")
-        for reason in (
-            [] if attempt and attempt.stopped else launch.bypasses or [_likely_reason(proxy.requests, code)]
-        ):
-            notice(reason)
-        if not attempt:
-            file.discard()
-    raise click.exceptions.Exit(code)
+
+def _tell(recorded: "Recorded", scope: Scope) -> None:
+    if recorded.stopped:
+        notice(f"Stopped: {recorded.stopped}.")
+    if recorded.calls and not recorded.path:
+        notice(f"The program made {text.counted(recorded.calls, 'call')}, and not all could be saved.")
+        return
+    try:
+        if recorded.path and _show_profile(recorded.path, scope):
+            return
+    except (OSError, TurnmeterError, sqlite3.Error) as error:
+        notice(f"Recorded {text.counted(recorded.calls, 'call')}, but their profile cannot be shown: {error}")
+        return
+    for line in ("No model call was recorded.", *recorded.hints):
+        notice(line)
 
 
 def _show_profile(path: Path, scope: Scope) -> bool:
@@ -102,15 +94,3 @@ def _show_profile(path: Path, scope: Scope) -> bool:
     ]
     click.echo("\n" + "\n".join(filter(None, parts)), err=True)
     return True
-
-
-def _likely_reason(requests: int, code: int) -> str:
-    if requests:
-        return "The program reached the proxy, but only to list models, open a WebSocket or the like."
-    if code:
-        return f"The program ended with code {code} before it reached the proxy."
-    return (
-        "If it made any, its base URL is set in its code or its settings, or it uses Bedrock or Vertex. "
-        "Let it read ANTHROPIC_BASE_URL, OPENAI_BASE_URL or GOOGLE_GEMINI_BASE_URL; "
-        "in Python, turnmeter.meter() needs none of them."
-    )

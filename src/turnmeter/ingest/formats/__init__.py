@@ -162,6 +162,7 @@ SOURCES: Final = (
         version=2,
     ),
     Source("quotas", "The status line's quota readings", "usage", places=("{TURNMETER_HOME}/quotas",)),
+    Source("batch_results", "Batch result files", "the requests, and the time of Anthropic's calls"),
     Source("traffic", "Recorded API traffic", "projects and sessions; text that the server holds", version=2),
     Source("bedrock_logs", "Bedrock invocation logs", "bodies that were too large to log inline", version=2),
     Source("otel", "OpenTelemetry", "content, unless the emitter records it", version=2),
