@@ -12,7 +12,7 @@ from turnmeter.model.thread import Thread
 _TASK: Final = re.compile(rb'\s*\[\s*\{(?=.*?"ts":\s*\d).*?"type":\s*"(?:say|ask)"', re.DOTALL)
 _SESSION: Final = re.compile(
     rb'\s*\{(?=[^{]{0,500}"agent":\s*"(?:lead|subagent|teammate)").*?"messages":\s*\['
-    rb'|\s*[\[{].*?"modelInfo":\s*\{[^}]*\},\s*"metrics":\s*\{\s*"inputTokens"',
+    rb'|\s*(?=.*?"modelInfo":)[\[{].*?"metrics":\s*\{[^{}]{0,300}"inputTokens"',
     re.DOTALL,
 )
 _TASK_MARKS_WITHIN: Final = 8000  # bytes
