@@ -75,7 +75,7 @@ def deduplicate(threads: list[Thread], keys: set[int]) -> set[int]:
         for call in thread.calls:
             if keys.isdisjoint(call.keys) and keys.isdisjoint(call.seeks):
                 continue
-            owner = next((owners[key] for key in call.seeks if key in owners), None)
+            owner = next(filter(None, map(owners.get, call.seeks)), None)
             if _reflag(call, bool(owner), keys):
                 changed.add(place)
             if owner:
@@ -89,7 +89,8 @@ def deduplicate(threads: list[Thread], keys: set[int]) -> set[int]:
             _carry_model_on(thread)
             changed.add(place)
         for own_keys, owner in reversed(offered):
-            owners.update({key: owner for key in own_keys if key not in owners})
+            for key in own_keys:
+                owners.setdefault(key, owner)
     return changed
 
 

@@ -12,9 +12,9 @@ from turnmeter.store.ledger.thread_rows import all_thread_rows, rows_of_file
 
 
 def has_unplaced_worktrees(database: Connection) -> bool:
-    """A quick look for threads whose project may be a worktree of a checkout that is not known yet."""
-    query = "SELECT 1 FROM threads WHERE instr(head, CAST('worktrees' AS BLOB)) LIMIT 1"
-    return bool(database.execute(query).fetchall())
+    """Whether any project has the `*` of a worktree whose checkout is not known yet."""
+    query = "SELECT 1 FROM threads WHERE instr(head, ?) OR instr(head, ?) LIMIT 1"
+    return bool(database.execute(query, (b"worktrees/*/", b"worktrees\\*\\")).fetchall())
 
 
 def merge_worktrees(database: Connection) -> None:
