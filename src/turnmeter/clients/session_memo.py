@@ -18,7 +18,7 @@ from xxhash import xxh3_64_digest, xxh3_64_hexdigest, xxh3_64_intdigest
 
 from turnmeter.clients import session_files
 from turnmeter.clients.session_files import Opening, Stamp
-from turnmeter.engine.cache.outlook import CacheState, position_of
+from turnmeter.engine.cache.outlook import CacheState, cache_state_of
 from turnmeter.errors import TurnmeterError
 from turnmeter.model.cost import dollars
 from turnmeter.model.thread import Flag, Thread
@@ -62,9 +62,9 @@ class SessionMemo(Struct):
         return any(file.has_unpriced for file in self.files.values())
 
     def catch_up(self, prices: Prices, seconds: float) -> None:
-        """Reads new bytes for about that long at most."""
+        """Reads the known files for about that long at most, and then as long for new related ones."""
+        stamps = self._update(prices, time.monotonic() + seconds)
         deadline = time.monotonic() + seconds
-        stamps = self._update(prices, deadline)
         known = sum(self.neighbours.values())
         unchecked = self._check_neighbours(deadline)
         if sum(self.neighbours.values()) > known:
@@ -128,7 +128,7 @@ class SessionMemo(Struct):
         return [path for path in paths if seeks and not seeks.isdisjoint(array("Q", self.files[path].seeks))]
 
     def _read(self, path: bytes, stamp: Stamp, prices: Prices, deadline: float) -> list[Thread]:
-        threads, unread = _threads_of(os.fsdecode(path), deadline)
+        threads, unread = _threads_of(os.fsdecode(path), deadline - time.monotonic())
         file = self.files[path]
         file.stamp = None if unread else stamp
         file.read_bytes = stamp[0] - unread
@@ -137,7 +137,7 @@ class SessionMemo(Struct):
         ).tobytes()
         if path == self.transcript:
             main = next((thread for thread in threads if not thread.parent), None)
-            self.cache_state = position_of(main, prices) if main and not unread else None
+            self.cache_state = cache_state_of(main, prices) if main and not unread else None
             opening = _opening_of(main) if main else Opening()
             if opening != self.opening:
                 self.opening = opening
@@ -178,7 +178,7 @@ def _checksum(content: bytes, prices: Prices) -> bytes:
     )
 
 
-def _threads_of(path: str, deadline: float) -> tuple[list[Thread], int]:
+def _threads_of(path: str, seconds: float) -> tuple[list[Thread], int]:
     """And how many bytes there was no time for."""
     from turnmeter.ingest.checkpoint import follow
     from turnmeter.ingest.formats.claude_code.transcript import Transcript
@@ -187,7 +187,7 @@ def _threads_of(path: str, deadline: float) -> tuple[list[Thread], int]:
 
     try:
         log = Log(path)
-        reader, unread = follow(log, Transcript(), deadline, _CHECKED_BYTES)
+        reader, unread = follow(log, Transcript(), seconds, _CHECKED_BYTES)
     except (OSError, TurnmeterError):
         return [], 0
     return [validate(thread, log) for thread in reader.threads(log)], unread

@@ -51,16 +51,17 @@ class Followed(NamedTuple):
     unread: int  # bytes
 
 
-def follow(log: Log, fresh: LineReader, deadline: float = inf, checked_bytes: float = inf) -> Followed:
+def follow(log: Log, fresh: LineReader, seconds: float = inf, checked_bytes: float = inf) -> Followed:
     """Reads a plain log from its checkpoint, or else with the `fresh` reader, and saves how far it got.
 
-    It stops early once `time.monotonic()` is past the deadline. Of what was read before, the start and
-    the last `checked_bytes` must be unchanged.
+    It reads for about `seconds` at most. Of what was read before, the start and the last `checked_bytes`
+    must be unchanged.
     """
     checkpoint = _load(log, checked_bytes) or _Checkpoint(fresh, [], [], 0)
     reader, resumed_at = checkpoint.reader, checkpoint.offset
     log.problems = checkpoint.problems.copy()
     log.skipped = checkpoint.skipped
+    deadline = time.monotonic() + seconds
     unfinished, unread = None, 0
     for chunk in log.chunks(resumed_at):
         if chunk.lines[-1:] != b"\n":  # it may still be being written

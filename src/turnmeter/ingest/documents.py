@@ -8,7 +8,6 @@ from typing import Any, Final, TypeVar
 from msgspec import DecodeError, Raw, Struct, ValidationError, json
 
 from turnmeter.errors import TurnmeterError
-from turnmeter.ingest.discovery import plain_or_compressed
 from turnmeter.ingest.lenient_json import decode_or_mend
 from turnmeter.ingest.log import Log
 
@@ -54,5 +53,7 @@ def parse_records(log: Log, records: Iterable[Raw], shape: type[T], noun: str) -
 
 def companion(log: Log, path: Path, shape: type[T]) -> T | None:
     """A file that adds to the log. It may be absent, and its damage does not cost the log."""
+    from turnmeter.ingest.discovery import plain_or_compressed  # the status line does without its imports
+
     present = plain_or_compressed(str(path))
     return parse_record(log, Log(present).content(), shape, path.name) if present else None

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 from typing import Final, NamedTuple
 
-from turnmeter.errors import TurnmeterError
+from turnmeter.errors import TurnmeterError, is_debugging
 from turnmeter.ingest.discovery import Found
 from turnmeter.ingest.formats import SOURCES, Source
 from turnmeter.ingest.log import Log
@@ -42,7 +42,7 @@ def read_file(found: Found, with_checkpoints: bool = False) -> FileContents:
     except TurnmeterError as error:
         reason = str(error).removeprefix(f"{found.path}: ")
     except Exception as error:  # a fault in a reader, whose message could quote the file
-        if os.environ.get("TURNMETER_DEBUG", "0") not in ("", "0"):
+        if is_debugging():
             error.add_note(f"while reading {found.path}")
             raise
         reason = f"an internal error stopped the reading ({type(error).__name__}); TURNMETER_DEBUG=1 shows it"

@@ -39,14 +39,12 @@ _OPTIONS: Final = rf"""(?: (?<=sed)[ ]+-n(?:[ ]+-e)?[ ]+(?!-){SHELL_WORD}++
 _SLICER: Final = rf"(?:sed[ ]+-n|head|tail|nl|cat|Select-Object)(?:[ ]+(?![<>]){SHELL_WORD}++)*+"
 _END: Final = r"[ \t]*+(?:(?:&&|\|\||[;\n])\s*+|$)"
 # One pipeline of a command, with the separator after it.
-_PIPELINE: Final = re.compile(
-    rf"""\s*+(?: (?P<printer>{_PRINTER}) (?P<options>{_OPTIONS}) (?P<files>(?:[ ]+{_PATH})++)
+_PIPELINE: Final = rf"""(?xs)
+            \s*+(?: (?P<printer>{_PRINTER}) (?P<options>{_OPTIONS}) (?P<files>(?:[ ]+{_PATH})++)
                  (?P<rest>(?:[ ]+(?:{_POWERSHELL_OPTION}|2>&1|2>/dev/null))*+ (?:[ ]*\|[ ]*{_SLICER})*+)
                  {_END}
                | cd[ ]+(?P<folder>{_PATH}) {_END}
-               | (?P<other>{SHELL_WORD}++) (?:[ \t]++|{SHELL_WORD}|(?<=>)&|\|(?!\|))*+ {_END} )""",
-    re.VERBOSE | re.DOTALL,
-)
+               | (?P<other>{SHELL_WORD}++) (?:[ \t]++|{SHELL_WORD}|(?<=>)&|\|(?!\|))*+ {_END} )"""
 _PATHS: Final = re.compile(_PATH, re.VERBOSE)
 _WRITES: Final = re.compile(rf"""\s*cat[ ]+(?:<<-?[ ]*['"]?\w+['"]?[ ]*)?>>?[ ]*({_PATH})""", re.VERBOSE)
 _RANGE: Final = re.compile(r"sed|head|tail|Select-Object|(?i:-TotalCount|-Head|-Tail)")
@@ -76,7 +74,8 @@ def describe_command(command: str, workdir: str = "", folder: str = "") -> Actio
 def _describe_pipelines(command: str, program: str, folder: str) -> Action:
     files: list[str] = []
     printer, traits, position = "", Trait.READS, 0
-    while position < len(command) and (found := _PIPELINE.match(command, position)):
+    pipeline = re.compile(_PIPELINE)  # not on import, since it is slow and the status line rarely needs it
+    while position < len(command) and (found := pipeline.match(command, position)):
         if found["printer"]:
             printer = printer or found["printer"]
             files += [file_in(folder, _unquoted(word)) for word in _PATHS.findall(found["files"])]

@@ -1,15 +1,8 @@
 import sys
-import time
 
 import click
-from msgspec import DecodeError, json
 
-from turnmeter.clients.statusline import status_of
-from turnmeter.errors import TurnmeterError
-from turnmeter.render.terminal import text
-from turnmeter.render.terminal.statusline import draw_status
-from turnmeter.rules.prices.lookup import Prices
-from turnmeter.settings import load_settings
+from turnmeter.render.terminal.statusline import print_status_line
 
 
 @click.command("statusline")
@@ -33,20 +26,4 @@ def command(install: bool, uninstall: bool, yes: bool, as_json: bool) -> None:
         return install_status_line(yes) if install else undo(yes, is_status_line)
     if sys.stdin.isatty():
         raise click.UsageError("Claude Code runs this command; set that up with --install.")
-    # Claude Code hides the line when the command fails, so a failure is shown in the line itself.
-    try:
-        sent = json.decode(sys.stdin.buffer.read().decode("utf-8-sig", "replace"), type=dict)
-        prices = Prices(load_settings())
-        status = status_of(sent, prices, time.time())
-        prices.catalog.save()
-        line = json.encode(status).decode() if as_json else draw_status(status)
-    except Exception as error:
-        line = json.encode({"error": _reason(error)}).decode() if as_json else f"turnmeter: {_reason(error)}"
-    return click.echo(line, color=True)
-
-
-def _reason(error: Exception) -> str:
-    if isinstance(error, DecodeError):
-        return "the input is not Claude Code's status JSON"
-    # Another error's message could quote the transcript.
-    return text.safe(error) if isinstance(error, TurnmeterError | OSError) else type(error).__name__
+    return print_status_line(as_json)

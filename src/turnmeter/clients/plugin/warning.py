@@ -4,7 +4,7 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from turnmeter.engine.cache.outlook import CacheState, outlook, position_of
+from turnmeter.engine.cache.outlook import CacheState, cache_state_of, outlook
 from turnmeter.ingest.discovery import Search
 from turnmeter.ingest.reading import read_file
 from turnmeter.rules.prices.lookup import Prices
@@ -16,8 +16,12 @@ _LARGE_UNPRICED: Final = 100_000  # tokens
 
 def logged_state(transcript: str) -> CacheState | None:
     """Where the main thread of an agent's log stands."""
-    threads = [thread for found in Search().paths([transcript]) for thread in read_file(found).threads]
-    return position_of(threads[0], Prices(load_settings())) if threads else None
+    threads = [
+        thread
+        for found in Search().paths([transcript])
+        for thread in read_file(found, with_checkpoints=True).threads
+    ]
+    return cache_state_of(threads[0], Prices(load_settings())) if threads else None
 
 
 def cold_warning(state: CacheState, now: float, trimmed_tokens: int, fresh_start: str) -> str | None:
@@ -25,11 +29,11 @@ def cold_warning(state: CacheState, now: float, trimmed_tokens: int, fresh_start
     if state.context is None or not state.cached:
         return None
     prices, sent = Prices(load_settings()), state.context - trimmed_tokens
-    warm_usd = outlook(state, prices, now)["warm_usd"]
-    cold_usd = outlook(replace(state, context=sent), prices, now)["cold_usd"]
+    warm_usd = outlook(state, prices, now).warm_usd
+    cold_usd = outlook(replace(state, context=sent), prices, now).cold_usd
     if cold_usd is None and sent >= _LARGE_UNPRICED:
         price = "is billed for all"
-    elif cold_usd is not None and cold_usd - warm_usd >= _LEAST_EXTRA_USD:
+    elif cold_usd is not None and warm_usd is not None and cold_usd - warm_usd >= _LEAST_EXTRA_USD:
         price = f"costs ${cold_usd:,.2f}, not ${warm_usd:,.2f}, for"
     else:
         return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from math import ceil
-from typing import Any, Final
+from typing import Final
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -31,7 +31,7 @@ class CacheState(Struct, frozen=True):
     call_id: str = ""
 
 
-def position_of(thread: Thread, prices: Prices) -> CacheState | None:
+def cache_state_of(thread: Thread, prices: Prices) -> CacheState | None:
     from turnmeter.engine.cache.chain import chain_of
 
     steps = [
@@ -54,36 +54,59 @@ def position_of(thread: Thread, prices: Prices) -> CacheState | None:
     )
 
 
-def outlook(position: CacheState | None, prices: Prices, now: float) -> dict[str, Any]:
-    """The next call's prompt is priced, not its answer. Whatever is unknown is None."""
-    figures = dict.fromkeys(("context", "warm_usd", "cold_usd", "is_cached", "cache_seconds_left", "hint"))
-    if position is None or position.context is None:
-        return figures
-    figures |= {"context": position.context, "is_cached": bool(position.cached)}
-    if position.cached and position.expires_at is not None:
-        figures["cache_seconds_left"] = min(max(0, position.expires_at - now), position.lifetime)
-    quotes, context = _Quotes(position, prices, now), position.context
-    if not prices.rates(position.setup, now, context).missing:
-        figures["warm_usd"] = dollars(quotes.call(context, position.cached))
-        figures["cold_usd"] = dollars(quotes.call(context, 0))
-        if position.floor:
-            figures["hint"] = _hint(quotes, context, position.floor, figures["cache_seconds_left"] == 0)
+class RestartHint(Struct, tag_field="action", tag="restart"):
+    saving_usd: float
+
+
+class CompactHint(Struct, tag_field="action", tag="compact"):
+    repaid_in_calls: int
+    saving_per_call_usd: float
+
+
+class Outlook(Struct):
+    """The next call's prompt, priced without its answer. Whatever is unknown is None."""
+
+    context: int | None = None
+    warm_usd: float | None = None
+    cold_usd: float | None = None
+    is_cached: bool | None = None
+    cache_seconds_left: float | None = None
+    hint: RestartHint | CompactHint | None = None
+
+
+def outlook(state: CacheState | None, prices: Prices, now: float) -> Outlook:
+    if state is None or state.context is None:
+        return Outlook()
+    context = state.context
+    figures = Outlook(context, is_cached=bool(state.cached))
+    if state.cached and state.expires_at is not None:
+        figures.cache_seconds_left = min(max(0, state.expires_at - now), state.lifetime)
+    if not prices.rates(state.setup, now, context).missing:
+        quotes = _Quotes(state, prices, now)
+        figures.warm_usd = dollars(quotes.call(context, state.cached))
+        figures.cold_usd = dollars(quotes.call(context, 0))
+        if state.floor:
+            figures.hint = _hint(quotes, context, state.floor, is_cold=figures.cache_seconds_left == 0)
     return figures
 
 
 class _Quotes:
-    def __init__(self, position: CacheState, prices: Prices, now: float) -> None:
-        self.position, self.prices, self.now = position, prices, now
-        self.rules = cache_rules(prices.aliased(position.setup), now)
+    """Prices calls that might follow."""
+
+    def __init__(self, state: CacheState, prices: Prices, now: float) -> None:
+        self.state = state
+        self.prices = prices
+        self.now = now
+        self.rules = cache_rules(prices.aliased(state.setup), now)
 
     def call(self, prompt: int, cached: int, output: int = 0) -> Money:
         read = written = long = 0
-        if self.position.cached:
-            cache, lifetime = Cache(), self.position.lifetime
+        if self.state.cached:
+            cache, lifetime = Cache(), self.state.lifetime
             cache.write(self.rules, self.now, 0, [("before", min(cached, prompt), lifetime)])
             read = cache.read(self.rules, self.now, ["before"])
             written, long = cache.write(self.rules, self.now, read, [("after", prompt, lifetime)])
-        call = Call(self.now, self.position.setup, prompt - read - written, written, read, output, long)
+        call = Call(self.now, self.state.setup, prompt - read - written, written, read, output, long)
         return self.prices.of(call).cost(call)
 
     def growing(self, cached: int, prompts: Iterable[int]) -> Money:
@@ -91,7 +114,7 @@ class _Quotes:
         return sum(map(self.call, sizes, [cached, *sizes]))
 
 
-def _hint(quotes: _Quotes, context: int, floor: int, is_cold: bool) -> dict[str, Any] | None:
+def _hint(quotes: _Quotes, context: int, floor: int, is_cold: bool) -> RestartHint | CompactHint | None:
     """Either way out is charged as a replay charges it: for the rewrite, and for what is read again."""
     from turnmeter.engine.cache.compactions import CompactionStats
 
@@ -99,7 +122,7 @@ def _hint(quotes: _Quotes, context: int, floor: int, is_cold: bool) -> dict[str,
     reread = [typical.reread_tokens * n // typical.reread_calls for n in range(typical.reread_calls + 1)]
     if is_cold:
         saving = quotes.call(context, 0) - quotes.growing(0, (floor + tokens for tokens in reread))
-        return {"action": "restart", "saving_usd": dollars(saving)} if saving >= LEAST_SAVING else None
+        return RestartHint(dollars(saving)) if saving >= LEAST_SAVING else None
     sizes = [floor + typical.kept + tokens for tokens in reread]
     later = quotes.call(sizes[-1], sizes[-1])
     outlay = quotes.call(context, context, typical.summary) + quotes.growing(floor, sizes) - later
@@ -107,4 +130,4 @@ def _hint(quotes: _Quotes, context: int, floor: int, is_cold: bool) -> dict[str,
     calls = ceil(outlay / each) if each > 0 else None
     if calls is None or calls > REPAID_WITHIN_CALLS:
         return None
-    return {"action": "compact", "repaid_in_calls": calls, "saving_per_call_usd": dollars(each)}
+    return CompactHint(calls, dollars(each))

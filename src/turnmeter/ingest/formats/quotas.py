@@ -20,7 +20,7 @@ class Window(Struct):
     resets_at: Time | None = None
 
 
-class Reading(Struct, tag_field="turnmeter", tag="quota"):
+class QuotaReading(Struct, tag_field="turnmeter", tag="quota"):
     read_at: Time
     rate_limits: dict[str, Window]
 
@@ -33,7 +33,7 @@ def read(log: "Log") -> Iterator[Thread]:
     from turnmeter.providers.blocks import call_key
 
     thread = Thread("quota readings", "claude-code", "", Depth.COUNTS)
-    for reading in log.records(json.Decoder(Reading)):
+    for reading in log.records(json.Decoder(QuotaReading)):
         quotas = tuple(
             Quota("claude", _MINUTES[name], window.used_percentage, window.resets_at)
             for name, window in reading.rate_limits.items()

@@ -2,13 +2,10 @@
 
 import os
 import re
-import shutil
 import textwrap
 from collections.abc import Iterable
 from contextvars import ContextVar
 from typing import Any, Final
-
-import click
 
 from turnmeter.reports.results import LIST_PRICES, MinorNote
 
@@ -28,6 +25,8 @@ def safe(text: object) -> str:
 
 def style(text: str, **styles: Any) -> str:
     """click.echo drops the styles again when the output is not a terminal."""
+    import click  # here, since the status line does without it
+
     return text if os.environ.get("NO_COLOR") or not text else click.style(text, **styles)
 
 
@@ -45,6 +44,8 @@ def section(title: str, body: str) -> str:
 
 
 def screen_width() -> int:
+    import shutil
+
     return max(40, shutil.get_terminal_size().columns)
 
 
