@@ -1,6 +1,8 @@
 import pytest
 from transcripts import START, at, codex_log, counts, event, threads_in, token_count, write
 
+from turnmeter.ingest.formats.codex.identity import add_keys_to_format_1
+
 FIRST, SECOND, BOTH = counts(1000, 0, 10), counts(1500, 1000, 20), counts(2500, 1000, 30)
 
 
@@ -198,3 +200,14 @@ def test_the_output_of_exec_holds_running_totals_and_yields_to_the_rollout(turnm
     assert turnmeter.json("report", output)["total"]["cost_usd"] is None  # it names no model
     rollout = codex_log(home, "t", [token_count(5, FIRST, FIRST), token_count(9, SECOND, BOTH)])
     assert turnmeter.tokens(output, rollout) == (1500, 0, 1000, 30)
+
+
+def test_calls_of_format_1_get_the_keys_that_a_cut_and_renamed_log_seeks(home):
+    path = codex_log(home, THREAD, steps(3))
+    (stored,) = threads_in(path)
+    for call in stored.calls:
+        call.keys = call.seeks  # its thread's id and running total, as format 1 had it
+    add_keys_to_format_1(stored)
+    (renamed := path.with_name("cut.jsonl")).write_text("".join(path.read_text().splitlines(True)[3:]))
+    pairs = zip(stored.calls, threads_in(renamed)[0].calls, strict=True)
+    assert all(set(call.keys) & set(copy.seeks) for call, copy in pairs)

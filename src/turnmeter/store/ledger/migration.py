@@ -5,6 +5,7 @@ from contextlib import suppress
 from msgspec import msgpack
 
 from turnmeter.errors import TurnmeterError
+from turnmeter.ingest.formats.codex.identity import add_keys_to_format_1
 from turnmeter.store.ledger.caches import delete_caches
 from turnmeter.store.ledger.database import UNFINISHED_MIGRATION, Database
 from turnmeter.store.ledger.file_rows import FileRow, save_file_row
@@ -47,6 +48,8 @@ def convert(database: Database) -> None:
     for number, file, retired, head, _ in threads:
         thread = unpack(head, read_row(database, "calls", number)[1], read_row(database, "blocks", number)[1])
         scrub(thread)
+        if thread.agent == "codex":
+            add_keys_to_format_1(thread)
         writer.write(number, file, retired, pack(thread))
     writer.finish()  # format 1 could bill the poorer of two readings
     merge_worktrees(database)

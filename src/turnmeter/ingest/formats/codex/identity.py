@@ -70,7 +70,7 @@ def without_header(thread: Thread, totals: dict[int, RunningTotal], file_name: s
     for index, call in enumerate(thread.calls):
         # Ledgers of format 1 named such a thread after its file.
         keys = [session_key(thread.id, call), session_key(file_name, call)]
-        seeks: list[int] = []
+        seeks = [_key_in_format_1(call)]
         if total := totals.get(index):
             keys += total.key_in(thread.id, call), total.key_in(file_name, call)
             seeks += total.key_in(thread.id, call), total.key_by_time()
@@ -84,3 +84,19 @@ def first_keys(thread_id: str, call: Call, is_first: bool) -> tuple[int, ...]:
     """The keys by which telemetry finds the call, and the output of `codex exec` its whole thread."""
     key = session_key(thread_id, call)
     return (key, whole_session_key(thread_id)) if is_first else (key,)
+
+
+def add_keys_to_format_1(thread: Thread) -> None:
+    """Gives stored calls the keys that a cut copy seeks. Their running totals are added up again."""
+    total = Usage()
+    for call in thread.calls:
+        call.keys += (_key_in_format_1(call),)
+        reached = Usage(total.input_tokens + call.prompt, output_tokens=total.output_tokens + call.output)
+        running = RunningTotal.of(reached, call.time)
+        if running.key_in(thread.id, call) in call.keys:  # a compaction does not advance the total
+            call.keys += (running.key_by_counts(call),)
+            total = reached
+
+
+def _key_in_format_1(call: Call) -> int:
+    return call_key(f"codex {call.cache_read}:{call.output} at {call.time}", call.prompt)
