@@ -1,4 +1,4 @@
-"""Times `turnmeter statusline` beside `ccusage statusline` on a made-up transcript of 100 MB.
+"""Times `turnmeter statusline` beside `ccusage statusline` on a made-up transcript of 100 MB, then `report`.
 
     python bench/statusline.py [PATH_OF_CCUSAGE]
 
@@ -8,6 +8,7 @@ Each run is a new process, as under Claude Code, in a scratch home with only thi
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -73,6 +74,7 @@ def measure(home, ccusage, megabytes, runs):
         "workspace": {"current_dir": "/code/shop", "project_dir": "/code/shop"},
     }
     places = dict.fromkeys(("HOME", "TMPDIR"), str(home))
+    places["TURNMETER_HOME"] = str(home / "turnmeter")
     environment = places | {x: os.environ[x] for x in ("PATH", "PYTHONPATH") if x in os.environ}
 
     def run(command):
@@ -114,6 +116,11 @@ def measure(home, ccusage, megabytes, runs):
     row("nothing new", runs)
     row("one new step", runs, steps=1)
     row("20 at once", steps=1, copies=20)
+    tools = {"turnmeter": [*ours[:-1], "report"]}
+    shutil.rmtree(home / "turnmeter")
+    row("first report")
+    row("report again", runs)
+    row("after a step", runs, steps=1)
     cost = json.loads(run([*ours, "--json"]))["session_usd"]
     print(f"\nturnmeter had read it all after {refreshes} refreshes.")
     print(f"Its session cost is ${cost:,.4f}; by hand it is ${transcript.steps * STEP_USD:,.4f}.")

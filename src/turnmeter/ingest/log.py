@@ -30,6 +30,8 @@ _UNDECODABLE: Final = (DecodeError, UnicodeError, RecursionError)
 
 
 class Log:
+    """An input file. It collects the problems that its reader reports."""
+
     def __init__(self, path: str) -> None:
         self.path = path
         self.problems: list[Problem] = []

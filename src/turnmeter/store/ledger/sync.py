@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from turnmeter.store.ledger.sheets import Sheets
 
 _BYTES_WORTH_A_POOL: Final = 24 << 20
-_BATCH_BYTES: Final = 24 << 20
+_BATCH_BYTES: Final = 8 << 20  # the other workers are idle during the last one
 _FILE_OVERHEAD_BYTES: Final = 20_000  # opening a file takes as long as reading this much
 _SOURCES: Final = {source.module: source for source in SOURCES}
 

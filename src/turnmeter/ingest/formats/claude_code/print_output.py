@@ -5,7 +5,6 @@ Its replies carry only the output count from their start. The true counts come i
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Final
 
 from msgspec import Raw, field, json
 
@@ -18,8 +17,7 @@ from turnmeter.model.thread import Call, Count, Depth, Flag, Meter, Setup, Threa
 from turnmeter.providers.anthropic_usage import Usage
 from turnmeter.providers.blocks import call_key
 from turnmeter.rules.models import plain_name
-
-_COUNTS: Final = ("input", "cache_write", "cache_read", "output", "long_write")
+from turnmeter.rules.prices.rates import COUNTS
 
 
 class _ModelUsage(CamelFields):
@@ -81,7 +79,7 @@ def _events(log: Log) -> Iterator[_Event]:
         return parse_records(log, parse(log.content(), list[Raw]), _Event, "event")
     if log.head.partition(b"\n")[0].strip() == b"{":  # `json`, indented by another program
         return iter([parse(log.content(), _Event)])
-    return log.records(json.Decoder(_Event))
+    return log.records(json.Decoder(_Event, strict=False))
 
 
 class _Session:
@@ -108,7 +106,8 @@ class _Session:
         main = self._main.builder.thread
         for conversation in self._conversations.values():
             thread = conversation.snapshot()
-            thread.project, thread.started = main.project, main.started
+            thread.project = main.project
+            thread.started = main.started
             if thread.calls:
                 yield thread
 
@@ -169,7 +168,7 @@ class _Session:
             return _call_of(model, result.model_usage_since_last_result.get(model, _ModelUsage()), result)
         call = _call_of(model, total, result)
         earlier = _call_of(model, self._totals.get(model, _ModelUsage()), result)
-        if earlier.prompt and all(getattr(call, name) >= getattr(earlier, name) for name in _COUNTS[:4]):
+        if earlier.prompt and call.prompt >= earlier.prompt and call.output >= earlier.output:
             _subtract(call, earlier)  # otherwise another process has started its count afresh
         return call
 
@@ -197,7 +196,9 @@ def _call_of(model: str, usage: _ModelUsage, result: _Event) -> Call:
     written, long_write = usage.cache_creation_input_tokens, usage.long_write
     split = result.usage and result.usage.cache_creation
     call = Call(None, Setup(model, "anthropic"), usage.input_tokens, written, usage.cache_read_input_tokens)
-    call.output, call.flags, call.recorded_cost = usage.output_tokens, Flag.SUMMED, money(usage.cost)
+    call.output = usage.output_tokens
+    call.flags = Flag.SUMMED
+    call.recorded_cost = money(usage.cost)
     if long_write is None and result.usage and split:  # only the main conversation's writes are split
         long_write = split.ephemeral_1h_input_tokens or 0
     call.long_write = min(long_write or 0, written)
@@ -209,7 +210,7 @@ def _call_of(model: str, usage: _ModelUsage, result: _Event) -> Call:
 
 
 def _subtract(total: Call, part: Call) -> None:
-    for name in _COUNTS:
+    for name in COUNTS:
         setattr(total, name, max(0, getattr(total, name) - getattr(part, name)))
     total.long_write = min(total.long_write, total.cache_write)
     total.recorded_cost = None

@@ -12,9 +12,7 @@ from turnmeter.ingest.log import Log
 from turnmeter.model.thread import Call, Depth, Flag, Setup, Thread
 from turnmeter.providers.blocks import call_key
 
-_MARKS: Final = re.compile(
-    rb'^\{"type": ?"(?:thread\.started|turn\.completed|item\.completed)"', re.MULTILINE
-)
+_MARKS: Final = re.compile(rb'"type": ?"(?:thread\.started|turn\.completed|item\.completed)"')
 
 
 class _Event(Fields, frozen=True):
@@ -24,13 +22,13 @@ class _Event(Fields, frozen=True):
 
 
 def recognises(log: Log) -> bool:
-    return bool(_MARKS.search(log.head))
+    return log.head.lstrip().startswith(b"{") and bool(_MARKS.search(log.head))
 
 
 def read(log: Log) -> Iterator[Thread]:
     totals: dict[str, Usage] = {}
     thread_id = ""
-    for event in log.records(json.Decoder(_Event)):
+    for event in log.records(json.Decoder(_Event, strict=False)):
         if event.type == "thread.started":
             thread_id = event.thread_id or ""
         elif event.type == "turn.completed" and event.usage:
