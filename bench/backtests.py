@@ -93,7 +93,7 @@ def advice_on_the_other_half(books, agent, splits=10):
     sessions = sorted({thread.session for thread, _ in books.tallies(Selection().where(agent=(agent,)))})
     for seed in range(splits):
         chosen = tuple(random.Random(seed).sample(sessions, len(sessions) // 2))
-        policy = Policy.of(advise(books, scope_of(agent=(agent,), session=chosen))["policies"].get(agent, {}))
+        policy = Policy.of(advise(books, scope_of(agent=(agent,), session=chosen)).policies.get(agent, {}))
         halves = chosen, tuple(set(sessions) - set(chosen))
         yield [whatif(books, scope_of(agent=(agent,), session=half), policy).saving_share for half in halves]
 

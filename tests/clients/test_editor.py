@@ -141,8 +141,8 @@ def test_apply_asks_and_undo_keeps_later_edits(turnmeter, settings, home):
 
     turnmeter("advise", "--apply", input="y\n")
     assert json.loads(settings.read_text())["promptCacheTtl"] == "1h"
-    assert "has this already" in turnmeter("advise", "--apply").stdout
-    assert "Applied on" in turnmeter("advise").stdout
+    assert "nothing was changed" in turnmeter("advise", "--apply").stdout
+    assert "promptCacheTtl" not in turnmeter("advise").stdout
     assert not any(b"SECRET" in path.read_bytes() for path in (home / "turnmeter").rglob("*.json"))
 
     settings.write_text(settings.read_text().replace("opus", "sonnet"))
@@ -202,10 +202,13 @@ def test_what_would_override_it(turnmeter, settings, project, monkeypatch):
 
 
 def test_claude_codes_window_lies_above_the_advised_size(turnmeter, home):
-    claude_log(home, "long", growing(250, growth=3000))
+    pasted = [
+        user("Note this. " * 1000) if line["type"] == "user" else line for line in growing(250, growth=3000)
+    ]
+    claude_log(home, "long", pasted)  # which no trim can shorten
     settings = home / ".claude" / "settings.json"
     settings.write_text('{"modelSettings": {"claude-opus-5": {"autoCompactWindow": 900000}}}')
-    size = turnmeter.json("advise")["advice"][0]["policy"]["compact_at"]
+    size = turnmeter.json("advise")["advice"][-1]["policy"]["compact_at"]
 
     assert "claude-opus-5 keeps its own" in turnmeter("advise", "--apply", "--yes").stderr
     assert (

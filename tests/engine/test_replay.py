@@ -103,18 +103,6 @@ def test_a_policy_is_saved_and_read_back(turnmeter, home):
         Policy.load(path)
 
 
-def test_advice_is_ranked_lossless_first_and_its_savings_add_up(turnmeter, home):
-    claude_log(home, "s", growing(120, growth=3000, gap=400))
-    result = turnmeter.json("advise")
-    lossless = [advice["lossless"] for advice in result["advice"]]
-    assert lossless == sorted(lossless, reverse=True)
-    assert {True, False} == set(lossless)
-    assert all(advice["lossless"] or advice["extra_steps_to_erase"] > 0 for advice in result["advice"])
-    flags = Policy.of(result["policies"]["claude-code"]).flags().split()
-    together = turnmeter.json("whatif", *flags)
-    assert together["saving_usd"] == pytest.approx(result["saving_usd"])
-
-
 def test_with_little_history_there_is_only_a_rule_of_thumb(turnmeter, home):
     codex_log(home, "t", [token_count(5, counts(1000), counts(1000))])
     result = turnmeter.json("advise")

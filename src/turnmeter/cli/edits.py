@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple
 
 import click
 
@@ -46,15 +46,6 @@ class Failures:
     def raise_any(self) -> None:
         if self._reasons:
             raise TurnmeterError("\n".join(self._reasons))
-
-
-def apply_advice(advice: list[dict[str, Any]], yes: bool) -> None:
-    proposals = [
-        Proposal(x["agent"], x["change"], [Setting((x["setting"]["key"],), x["setting"]["value"])])
-        for x in advice
-        if x["setting"]
-    ]
-    apply_proposals(proposals, yes)
 
 
 def apply_proposals(proposals: Sequence[Proposal], yes: bool) -> None:

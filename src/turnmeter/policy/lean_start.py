@@ -11,6 +11,7 @@ from turnmeter.model.thread import Block, Kind, Trait
 from turnmeter.policy.decision import Edit, Item
 from turnmeter.policy.settings import EVERY_TOOL, Policy
 
+_DESCRIPTIONS: Final = (Kind.TOOL_DEFINITION, Kind.INSTRUCTIONS)
 _NAME_TOKENS: Final = 8
 _CHARACTERS_PER_TOKEN: Final = 3  # few, so that an entry is never larger than it was priced
 
@@ -33,17 +34,20 @@ def defer_tools(items: Iterable[Item], policy: Policy) -> list[Edit]:
 
 def remove_tools(items: Iterable[Item], called: Iterable[str], policy: Policy) -> list[Edit]:
     """What is left out. A server that is called stays whole, and a skill keeps its name."""
-    needed = {group_of(tool) for tool in called}
-    return [
-        Edit(item, min(item.tokens, _NAME_TOKENS) if item.block.tool == "Skill" and item.block.target else 0)
-        for item in items
-        if entry_name(item.block) in policy.remove_tools
-        or (
+    described = [item for item in items if item.block.kind in _DESCRIPTIONS]
+    needed = {group_of(tool) for tool in called} if described else set()
+    edits = []
+    for item in described:
+        block = item.block
+        if entry_name(block) in policy.remove_tools:
+            edits.append(Edit(item, min(item.tokens, _NAME_TOKENS) if block.tool == "Skill" else 0))
+        elif (
             _describes_tools(item)
-            and is_named(item.block.tool, policy.remove_tools)
-            and group_of(item.block.tool) not in needed
-        )
-    ]
+            and is_named(block.tool, policy.remove_tools)
+            and group_of(block.tool) not in needed
+        ):
+            edits.append(Edit(item, 0))
+    return edits
 
 
 def entry_name(block: Block) -> str:

@@ -12,7 +12,7 @@ from turnmeter.engine.cache.misses import Miss
 from turnmeter.model.cost import dollars
 from turnmeter.query.selection import Scope, Selection
 from turnmeter.query.store import Store
-from turnmeter.reports.usage import grand_total
+from turnmeter.reports.bill import bill
 
 
 class CacheTotal(Struct):
@@ -107,11 +107,11 @@ def cache_report(store: Store, scope: Scope) -> CacheReport:
 
 def cache_figures(findings: Findings, store: Store, scope: Scope) -> CacheReport:
     misses = findings.every_miss()
-    bill = grand_total(store, scope)
+    billed = bill(store, scope)
     cost = sum(miss.cost for miss in misses)
     unexplained = sum(miss.cost for miss in misses if miss.reason == "unexplained")
-    notes = bill.notes()
-    if bill.totals.cache_unknown:
+    notes = list(billed.notes)
+    if billed.total.usage.cache_unknown:
         notes.append("Calls without cache counts are neither hits nor misses here.")
     compactions = sorted(findings.compactions, key=lambda event: (event.time or 0, event.session))
     blowups = sorted([*findings.blowups, *swarms(findings.subagents)], key=lambda x: (-x.cost, x))
@@ -120,9 +120,9 @@ def cache_figures(findings: Findings, store: Store, scope: Scope) -> CacheReport
             misses=len(misses),
             tokens=sum(miss.tokens for miss in misses),
             cost_usd=dollars(cost),
-            billed_usd=dollars(bill.totals.cost),
-            unpriced_tokens=bill.totals.unpriced_tokens,
-            cache_hit_rate=bill.totals.hit_rate,
+            billed_usd=dollars(billed.total.cost.amount),
+            unpriced_tokens=billed.total.cost.unpriced_tokens,
+            cache_hit_rate=billed.total.usage.hit_rate,
             unexplained_share=unexplained / cost if cost else None,
         ),
         causes=causes_of(misses),

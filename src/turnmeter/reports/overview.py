@@ -1,7 +1,8 @@
 """The first screen: the trend, and where the money went."""
 
+from collections.abc import Callable
 from datetime import date, timedelta
-from typing import Any, Final
+from typing import Final
 
 from msgspec import Struct
 
@@ -10,6 +11,8 @@ from turnmeter.query.dimensions import PERIODS, UNKNOWN
 from turnmeter.query.labels import Labeller
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Grain, Store
+from turnmeter.reports.advice.options import InForce
+from turnmeter.reports.advice.results import Advice
 from turnmeter.reports.bill import bill
 from turnmeter.reports.profile import ContentFigures, HeavyBlock, content, profile_of
 from turnmeter.reports.results import Row
@@ -35,12 +38,12 @@ class Overview(Struct):
     agents: list[Row[Figures]]
     rows: list[Row[ContentFigures]]
     heaviest_blocks: list[HeavyBlock]
-    advice: list[Any]
+    advice: list[Advice]
     total: Total
     notes: list[str]
 
 
-def overview(store: Store, scope: Scope) -> Overview:
+def overview(store: Store, scope: Scope, in_force: Callable[[], InForce] = InForce) -> Overview:
     billed = bill(store, scope, (*PERIODS, "agent"))
     days = sorted({sample.labels["day"] for sample in billed.samples} - {UNKNOWN})
     span = (date.fromisoformat(days[-1]) - date.fromisoformat(days[0])).days + 1 if days else 0
@@ -56,7 +59,9 @@ def overview(store: Store, scope: Scope) -> Overview:
         agents=rows_by(billed, "agent"),
         rows=profile.rows,
         heaviest_blocks=profile.heaviest_blocks,
-        advice=_top_advice(store, scope) if 0 < billed.total.usage.calls <= _CALLS_ADVISED_AT_ONCE else [],
+        advice=_top_advice(store, scope, in_force())
+        if 0 < billed.total.usage.calls <= _CALLS_ADVISED_AT_ONCE
+        else [],
         total=total_of(billed),
         notes=billed.notes,
     )
@@ -76,10 +81,10 @@ def _add_session_shares(blocks: list[HeavyBlock], store: Store, scope: Scope) ->
         block.session_share = block.cost_usd / (costs[block.session or UNKNOWN] or 1)
 
 
-def _top_advice(store: Store, scope: Scope) -> list[Any]:
+def _top_advice(store: Store, scope: Scope, in_force: InForce) -> list[Advice]:
     from turnmeter.reports.advice.ranking import advise
 
-    return sorted(advise(store, scope)["advice"], key=lambda entry: -entry["saving_usd"])[:1]
+    return sorted(advise(store, scope, in_force).advice, key=lambda advice: -advice.saving_usd)[:1]
 
 
 def _without_holes(rows: list[Row[Figures]], period: str) -> list[Row[Figures | NoCalls]]:

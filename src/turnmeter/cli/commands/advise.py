@@ -1,26 +1,30 @@
 from math import inf
-from typing import Any, Final
+from pathlib import Path
+from typing import Final
 
 import click
 
-from turnmeter.cli.edits import apply_advice, is_advice, undo
+from turnmeter.cli.edits import Proposal, apply_proposals, is_advice, undo
 from turnmeter.cli.empty import why_empty
 from turnmeter.cli.options.common import input_options
 from turnmeter.cli.options.policy import require_prices
 from turnmeter.cli.output import Output, output_options
 from turnmeter.clients.changes import recorded_changes
 from turnmeter.clients.editor import is_in_force
+from turnmeter.clients.in_force import in_force, setting_of
 from turnmeter.errors import TurnmeterError
 from turnmeter.policy.settings import Policy
 from turnmeter.query.selection import Scope
-from turnmeter.query.store import Store
 from turnmeter.render.terminal.advice import draw_advice
 from turnmeter.reports.advice.effects import Applied, effects
+from turnmeter.reports.advice.options import InForce
 from turnmeter.reports.advice.ranking import advise
+from turnmeter.reports.advice.results import Advice, AdviceReport
 from turnmeter.reports.recent import recent_if_long
+from turnmeter.reports.results import cells_of
 from turnmeter.store.inputs import Inputs
 
-_NOT_IN_CSV: Final = ("policy", "setting")
+_NOT_IN_CSV: Final = ("policy", "setting", "settings")
 
 
 @click.command("advise")
@@ -54,32 +58,38 @@ def command(
         )
     if undoes:
         return undo(yes, agents=scope.selection.named("agent"))
+    is_own = not (inputs.paths or inputs.demo)
     with inputs.store() as store:
-        recent = recent_if_long(store, scope)
-        since = recent.selection.stamp(recent.selection.since)
-        result = {"since": since and since[:10], **advise(store, recent), "applied": []}
-        if not (inputs.paths or inputs.demo):
-            _add_applied(result, store, scope)
-        empty = "" if result["billed_usd"] or result["applied"] else why_empty(store, scope)
-    require_prices(result)
+        report = advise(store, recent_if_long(store, scope), in_force() if is_own or applies else InForce())
+        report.applied = effects(store, scope, _applied_changes()) if is_own else []
+        empty = "" if report.billed_usd or report.applied else why_empty(store, scope)
+    require_prices(report)
     if save:
-        if len(result["policies"]) > 1:
-            raise TurnmeterError(f"choose whose policy to save with --agent: {', '.join(result['policies'])}")
-        Policy.of(next(iter(result["policies"].values()), {})).save(save)
-    rows = [{key: value for key, value in x.items() if key not in _NOT_IN_CSV} for x in result["advice"]]
-    output.emit(result, rows, lambda: empty or draw_advice(result, offer=not (applies or inputs.demo)))
-    return apply_advice(result["advice"], yes) if applies else None
-
-
-def _add_applied(result: dict[str, Any], store: Store, scope: Scope) -> None:
-    changes = [change for change in recorded_changes() if is_advice(change)]
-    standing = [change for change in changes if is_in_force(change)]
-    # One that was overwritten ended at an unknown time. It is not judged, but it bounds the time before.
-    known = [
-        Applied(x.agent, x.title, x.applied_at, None if x in standing else x.undone_at or inf)
-        for x in changes
+        _only_policy(report).save(save)
+    rows = [
+        {key: x for key, x in cells_of(advice).items() if key not in _NOT_IN_CSV} for advice in report.advice
     ]
-    result["applied"] = effects(store, scope, known)
-    times = {(change.agent, change.title): change.applied_at for change in standing}
-    for advice in result["advice"]:
-        advice["applied_at"] = scope.selection.stamp(times.get((advice["agent"], advice["change"])))
+    output.emit(report, rows, lambda: empty or draw_advice(report, offer=not (applies or inputs.demo)))
+    if applies:
+        apply_proposals([_proposal(advice) for advice in report.advice if advice.settings], yes)
+    return None
+
+
+def _only_policy(report: AdviceReport) -> Policy:
+    if len(report.policies) > 1:
+        raise TurnmeterError(f"choose whose policy to save with --agent: {', '.join(report.policies)}")
+    return Policy.of(next(iter(report.policies.values()), {}))
+
+
+def _proposal(advice: Advice) -> Proposal:
+    project = Path(advice.project) if advice.project else None
+    return Proposal(advice.agent, advice.change, list(map(setting_of, advice.settings)), project)
+
+
+def _applied_changes() -> list[Applied]:
+    """One that was overwritten ended at an unknown time. It is not judged, but it bounds the time before."""
+    return [
+        Applied(x.agent, x.title, x.applied_at, None if is_in_force(x) else x.undone_at or inf)
+        for x in recorded_changes()
+        if is_advice(x)
+    ]

@@ -9,6 +9,7 @@ from turnmeter.ingest.discovery import places_of
 from turnmeter.ingest.formats import SOURCES
 from turnmeter.query.selection import Scope, Selection
 from turnmeter.render.terminal.overview import draw_nothing_found, draw_overview
+from turnmeter.reports.advice.options import InForce
 from turnmeter.reports.overview import overview
 from turnmeter.reports.recent import recent_if_long
 from turnmeter.store.inputs import Inputs
@@ -20,7 +21,7 @@ from turnmeter.store.inputs import Inputs
 def command(inputs: Inputs, scope: Scope, output: Output) -> None:
     """The trend and where the money went; also plain `turnmeter`."""
     with inputs.store() as store:
-        result = overview(store, recent_if_long(store, scope))
+        result = overview(store, recent_if_long(store, scope), lambda: _in_force(inputs))
         is_empty = not result.sessions and not inputs.paths and not any(store.tallies(Selection()))
         empty = "" if result.sessions else why_empty(store, scope)
 
@@ -32,6 +33,12 @@ def command(inputs: Inputs, scope: Scope, output: Output) -> None:
         return draw_overview(result, _same_data(inputs)) if result.sessions else empty or "No calls."
 
     output.emit(result, result.rows, draw)
+
+
+def _in_force(inputs: Inputs) -> InForce:
+    from turnmeter.clients.in_force import in_force  # a long history gets no advice here
+
+    return InForce() if inputs.paths or inputs.demo else in_force()
 
 
 def _same_data(inputs: Inputs) -> str:

@@ -1,6 +1,6 @@
 """What to do about a cache miss. A fix is named only where that client and provider allow it."""
 
-from typing import Final, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 from turnmeter.engine.cache.chain import Link
 from turnmeter.model.thread import Thread
@@ -14,11 +14,12 @@ CODING_AGENTS: Final = frozenset(
 
 class Fix(NamedTuple):
     text: str
-    is_known: bool = True  # otherwise the text only says why nothing can be done
+    # With "nothing", the text only says why nothing can be done.
+    changes: Literal["habit", "lifetime", "nothing"] = "habit"
 
 
 _CLIENT_DECIDES: Final = Fix(
-    "The client builds its requests this way, and no known setting changes it.", False
+    "The client builds its requests this way, and no known setting changes it.", "nothing"
 )
 
 _FOR_ALL: Final = {
@@ -29,8 +30,8 @@ _FOR_ALL: Final = {
     "instructions": Fix("Edit instruction files between sessions."),
     "model": Fix("Switch between sessions, or in a subagent."),
     "setting": Fix("Choose such settings before the first call."),
-    "thinking_dropped": Fix("This model drops its thinking; newer models keep theirs.", False),
-    "unexplained": Fix("It may be the provider's doing.", False),
+    "thinking_dropped": Fix("This model drops its thinking; newer models keep theirs.", "nothing"),
+    "unexplained": Fix("It may be the provider's doing.", "nothing"),
 }
 _FOR_CODING_AGENTS: Final = {
     "tools": Fix("Add and remove MCP servers, plugins and agents between sessions."),
@@ -76,7 +77,7 @@ _FOR_BEDROCK: Final = {
 _WITHOUT_MARKERS: Final = {
     "temporary_text": Fix("Leave the text in the history."),
     "never_read": Fix(
-        "This provider writes to the cache unless it is told to use explicit markers only.", False
+        "This provider writes to the cache unless it is told to use explicit markers only.", "nothing"
     ),
 }
 
@@ -110,10 +111,10 @@ def _after_expiry(thread: Thread, link: Link) -> Fix:
     ttl = name_seconds(longest)
     price = f"Price a longer lifetime: whatif --ttl {ttl}."
     if thread.agent not in CODING_AGENTS:
-        return Fix(price)
+        return Fix(price, "lifetime")
     if link.rules.needs_markers and thread.agent == "claude-code":
         key = "subagentPromptCacheTtl" if thread.subagent else "promptCacheTtl"
-        return Fix(f'{price} The setting is "{key}": "{ttl}".')
+        return Fix(f'{price} The setting is "{key}": "{ttl}".', "lifetime")
     if link.rules.needs_markers and thread.agent == "pi":
-        return Fix(f"{price} The setting is PI_CACHE_RETENTION=long.")
+        return Fix(f"{price} The setting is PI_CACHE_RETENTION=long.", "lifetime")
     return Fix(f"This client has no setting for the lifetime. {_BEFORE_A_BREAK}")

@@ -1,65 +1,118 @@
 """Draws the advice."""
 
 from collections.abc import Iterator
-from typing import Any, Final
+from itertools import groupby
+from typing import Final
 
 from turnmeter.render.terminal import text
-from turnmeter.render.terminal.table import Column, Row, table
+from turnmeter.render.terminal.table import Column, table
+from turnmeter.reports.advice.results import Advice, AdviceReport, Effect, Finding
+from turnmeter.reports.results import cells_of
 
-_SECTIONS: Final = ("Changes that lose nothing", "Changes that give up some context", "Habits")
+_SECTIONS: Final = {
+    "nothing": "Changes that lose nothing",
+    "recoverable": "Changes that the model can undo by fetching",
+    "context": "Changes that give up some context",
+}
+_FINDINGS: Final = {
+    "setup": "What your set-up cost",
+    "habit": "What habits cost",
+    "choice": "Choices that only you can judge",
+}
+_OVERLAP: Final = "These are costs, not savings: no setting enforces a fix, and they overlap with all above."
+_NAMES_SHOWN: Final = 3
+_LEAST_SHOWN: Final = 0.004  # of the bill
 
 
-def draw_advice(result: dict[str, Any], offer: bool = False) -> str:
+def draw_advice(report: AdviceReport, offer: bool = False) -> str:
     """`offer` points to --apply, where there is something for it to do."""
-    billed, saving = result["billed_usd"], result["saving_usd"]
-    period = f" since {result['since']}" if result.get("since") else ""
-    if result["advice"]:
-        saved = f"{text.money(saving)} ({saving / billed:.0%})"
-        title = f"Of {text.money(billed)}{period}, these would have saved {saved}"
-    else:
-        title = f"Nothing is worth changing in the {text.money(billed)} spent{period}"
-    parts, section = [text.headline(title)], ""
-    for number, advice in enumerate(result["advice"], 1):
-        own = _SECTIONS[2 if advice["kind"] == "habit" else not advice["lossless"]]
-        heading = f"{text.heading(own)}\n" if own != section else ""
-        parts.append(heading + "\n".join(_entry(number, advice)))
-        section = own
-    notes = ["Each saving is on top of those above it."] * (len(result["advice"]) > 1) + result["notes"]
-    parts += map(text.paragraph, result["rules_of_thumb"])
-    if offer and any(advice["setting"] and not advice.get("applied_at") for advice in result["advice"]):
+    parts = [text.headline(_title(report))]
+    numbered = enumerate(report.advice, 1)
+    for loses, entries in groupby(numbered, lambda entry: entry[1].loses):
+        parts.append(text.section(_SECTIONS[loses], "\n".join(line for x in entries for line in _entry(*x))))
+    if len(report.advice) > 1:
+        parts.append(text.paragraph("Each saving is on top of those above it.", dim=True))
+    parts += map(_alternative, report.alternatives)
+    parts += map(text.paragraph, report.rules_of_thumb)
+    if offer and any(advice.settings for advice in report.advice):
         parts.append(
             text.paragraph("`turnmeter advise --apply` offers to make the changes that are settings.")
         )
-    parts += ("\n".join(_effect(effect)) for effect in result.get("applied", ()))
-    return "\n\n".join([*parts, text.notes(notes)])
+    parts += _findings(report.findings)
+    parts += ("\n".join(_effect(effect)) for effect in report.applied)
+    return "\n\n".join(filter(None, [*parts, text.notes(report.notes)]))
 
 
-def _entry(number: int, advice: Row) -> Iterator[str]:
-    saving = f"{text.money(advice['saving_usd'])} ({text.percent(advice['saving_share'])})"
-    yield text.paragraph(f"{advice['change']} [{advice['agent']}]: {saving}", f"{number}. ", bold=True)
-    waiting = f"{text.duration(advice['seconds_waited'])} of waiting"
-    price = [
-        f"{text.counted(advice['compactions'], 'compaction')} and {waiting}" * (advice["compactions"] > 0),
-        text.counted(advice["restarts"], "fresh start") * (advice["restarts"] > 0),
-        f"{text.count(advice['tokens_lost'])} tokens of context" * (advice["tokens_lost"] > 0),
-    ]
-    lines = [f"Price: {'; '.join(filter(None, price))}."] if any(price) else []
-    if advice["extra_steps_to_erase"] is not None:
-        lines.append(f"{text.counted(advice['extra_steps_to_erase'], 'extra step')} would erase the saving.")
+def _title(report: AdviceReport) -> str:
+    spent = text.money(report.billed_usd) + (f" since {report.since}" if report.since else "")
+    if report.advice:
+        saved = _saving(report.saving_usd, report.saving_usd / report.billed_usd, report.range_usd)
+        return f"Of {spent}, these would have saved {saved}"
+    if report.findings:
+        return f"No further setting would have saved much of {spent}"
+    return f"Nothing is worth changing in the {spent} spent"
+
+
+def _saving(usd: float, share: float, ends: tuple[float, float]) -> str:
+    low, high = map(text.money, ends)
+    return f"{text.money(usd)} ({text.percent(share)}{f'; {low} to {high}' if low != high else ''})"
+
+
+def _entry(number: int, advice: Advice) -> Iterator[str]:
+    saving = _saving(advice.saving_usd, advice.saving_share, advice.range_usd)
+    yield text.paragraph(f"{advice.change} [{advice.agent}]: {saving}", f"{number}. ", bold=True)
+    price = "; ".join(_price(advice))
+    lines = [f"Price: {price}."] if price else []
+    if advice.extra_steps_to_erase is not None:
+        lines.append(f"{text.counted(advice.extra_steps_to_erase, 'extra step')} would erase the saving.")
     if lines:
         yield text.paragraph(" ".join(lines), "   ")
-    if advice.get("applied_at"):
-        yield text.paragraph(
-            f"Applied on {advice['applied_at'][:10]}; the saving is from before then.", "   "
-        )
-    else:
-        yield from (text.paragraph(line, "   · ", fg="green") for line in advice["how"])
+    yield from (text.paragraph(line, "   · ", fg="green") for line in advice.how)
 
 
-def _effect(effect: Row) -> Iterator[str]:
-    title = f"Since {text.minute(effect['applied_at'])} [{effect['agent']}]: {'; '.join(effect['changes'])}"
+def _alternative(advice: Advice) -> str:
+    saving = _saving(advice.saving_usd, advice.saving_share, advice.range_usd)
+    line = f"In place of the plugin, and giving up context: {advice.change} [{advice.agent}]: {saving}"
+    return "\n".join(
+        [text.paragraph(line), *(text.paragraph(how, "   · ", fg="green") for how in advice.how)]
+    )
+
+
+def _price(advice: Advice) -> Iterator[str]:
+    if advice.compactions > 0:
+        waiting = text.duration(advice.seconds_waited)
+        yield f"{text.counted(advice.compactions, 'compaction')} and {waiting} of waiting"
+    if advice.tokens_lost > 0:
+        yield f"{text.count(advice.tokens_lost)} tokens of context"
+    if advice.loses == "recoverable" and advice.tokens_set_aside > 0:
+        fetches = text.counted(advice.fetches, "call")
+        yield f"{text.count(advice.tokens_set_aside)} tokens set aside; {fetches} to fetch some, charged here"
+
+
+def _findings(findings: list[Finding]) -> Iterator[str]:
+    shown = [finding for finding in findings if (finding.cost_share or 0) >= _LEAST_SHOWN]
+    for kind, title in _FINDINGS.items():
+        yield text.section(title, "\n".join(line for x in shown if x.kind == kind for line in _finding(x)))
+    if shown:
+        hidden = len(findings) - len(shown)
+        yield text.paragraph(_OVERLAP + (f" --json has {hidden} smaller ones." if hidden else ""), dim=True)
+
+
+def _finding(finding: Finding) -> Iterator[str]:
+    names = ", ".join(
+        f"{text.shorten(x.name, 48)} {text.money(x.cost_usd)}" for x in finding.names[:_NAMES_SHOWN]
+    )
+    if len(finding.names) == 1:
+        names = finding.names[0].name
+    cost = f"{text.money(finding.cost_usd):>8}  "
+    yield text.paragraph(f"{finding.finding} [{finding.agent}]" + (f": {names}" if names else ""), cost)
+    yield from (text.paragraph(line, " " * len(cost), fg="green") for line in finding.how)
+
+
+def _effect(effect: Effect) -> Iterator[str]:
+    title = f"Since {text.minute(effect.applied_at)} [{effect.agent}]: {'; '.join(effect.changes)}"
     yield text.headline(title)
-    if not effect["after"]["sessions"]:
+    if not effect.after.sessions:
         yield "No session has started since."
         return
     columns = (
@@ -70,12 +123,13 @@ def _effect(effect: Row) -> Iterator[str]:
         Column("cost_per_call_usd", "a call", text.money),
         Column("cost_per_prompt_usd", "a prompt", text.money),
     )
-    yield table(columns, [{"side": side, **effect[side]} for side in ("before", "after")])
+    sides = {"before": effect.before, "after": effect.after}
+    yield table(columns, [{"side": name, **cells_of(side)} for name, side in sides.items()])
     yield text.paragraph(_verdict(effect))
 
 
-def _verdict(effect: Row) -> str:
-    change, interval = effect["cost_per_prompt_change"], effect["interval"]
+def _verdict(effect: Effect) -> str:
+    change, interval = effect.cost_per_prompt_change, effect.interval
     if change is None:
         return "There is nothing to compare: one side has no prompts, or has unpriced tokens."
     moved = f"A prompt costs {text.percent(abs(change))} {'less' if change < 0 else 'more'}"

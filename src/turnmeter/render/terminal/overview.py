@@ -1,12 +1,13 @@
 """Draws the first screen."""
 
 from collections import Counter
-from typing import Any, Final
+from typing import Final
 
 from turnmeter.render.terminal import text
 from turnmeter.render.terminal.profile import heaviest_table, share_table
 from turnmeter.render.terminal.sources import draw_places
 from turnmeter.render.terminal.table import Row
+from turnmeter.reports.advice.results import Advice
 from turnmeter.reports.overview import Overview
 from turnmeter.reports.results import cells_of
 
@@ -69,10 +70,10 @@ def _headline(overview: Overview) -> str:
     return "\n".join(lines)
 
 
-def _top_advice(advice: dict[str, Any]) -> str:
-    saving = f"{text.money(advice['saving_usd'])} ({text.percent(advice['saving_share'])})"
-    price = "" if advice["lossless"] else ", giving up some context"
-    line = f"{advice['change']} [{advice['agent']}]: it would have saved {saving}{price}."
+def _top_advice(advice: Advice) -> str:
+    saving = f"{text.money(advice.saving_usd)} ({text.percent(advice.saving_share)})"
+    price = ", giving up some context" if advice.loses == "context" else ""
+    line = f"{advice.change} [{advice.agent}]: it would have saved {saving}{price}."
     return f"{text.heading('Top advice')}\n{text.paragraph(line)}"
 
 

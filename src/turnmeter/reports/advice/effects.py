@@ -2,20 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from math import exp
-from typing import Any, Final, NamedTuple
+from math import exp, inf
+from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
+from turnmeter.engine.samples import sample_of_calls
 from turnmeter.model.cost import dollars
+from turnmeter.model.sample import Sample
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
+from turnmeter.reports.advice.results import Effect, Period
 from turnmeter.reports.tasks.bootstrap import FEWEST_UNITS, Ratio, margins
-from turnmeter.reports.totals import Totals
-from turnmeter.reports.usage import priced_calls
 
 BEFORE_SECONDS: Final = 30 * 86400
 _TOGETHER_SECONDS: Final = 3600  # changes this close cannot be told apart
+_WIDEST_MARGIN: Final = 100  # of a logarithm; beyond it, some resamples had no prompt at all
 
 
 class Applied(NamedTuple):
@@ -25,7 +27,7 @@ class Applied(NamedTuple):
     end: float | None  # when it was undone
 
 
-def effects(store: Store, scope: Scope, changes: Sequence[Applied]) -> list[dict[str, Any]]:
+def effects(store: Store, scope: Scope, changes: Sequence[Applied]) -> list[Effect]:
     """For each agent, its latest change. The scope's period is ignored: a change sets its own."""
     return [
         _effect(store, scope, batch, since)
@@ -47,51 +49,66 @@ def _latest(changes: Sequence[Applied]) -> Iterator[tuple[list[Applied], float]]
         yield batch, max([first - BEFORE_SECONDS, *earlier])
 
 
-def _effect(store: Store, scope: Scope, batch: list[Applied], since: float) -> dict[str, Any]:
-    first, last = min(x.start for x in batch), max(x.start for x in batch)
+def _effect(store: Store, scope: Scope, batch: list[Applied], since: float) -> Effect:
+    first = min(change.start for change in batch)
+    last = max(change.start for change in batch)
     selection = replace(scope.selection.where(agent=batch[0].agent), since=since, until=None)
-    before, after = defaultdict[str, Totals](Totals), defaultdict[str, Totals](Totals)
-    older = set()
-    for thread, call, tally, rates in priced_calls(store, replace(scope, selection=selection)):
-        time = call.time or 0
-        if min(time, thread.started or time) < last:
-            older.add(thread.session)
-        (before if time < first else after)[thread.session].add(tally, rates)
-    # A session that was already open may have kept the old settings.
-    sides = list(before.values()), [totals for session, totals in after.items() if session not in older]
-    figures = [_figures(sessions) for sessions in sides]
-    costs = [side["cost_per_prompt_usd"] for side in figures]
-    ratio = costs[1] / costs[0] if all(costs) else None
-    interval = None
-    if ratio and min(map(len, sides)) >= FEWEST_UNITS:
-        old, new = (([float(x.cost) for x in side], [float(x.prompts) for x in side]) for side in sides)
-        reach = margins([Ratio(old[1:], old[:1]), Ratio(new[:1], new[1:])], seed=0)
-        if max(reach) < 100:
-            interval = [ratio * exp(-reach.below) - 1, ratio * exp(reach.above) - 1]
-    return {
-        "agent": batch[0].agent,
-        "changes": [change.title for change in batch],
-        "applied_at": scope.selection.stamp(last),
-        "before": figures[0],
-        "after": figures[1],
-        "cost_per_prompt_change": ratio and ratio - 1,
-        "interval": interval,
-    }
-
-
-def _figures(sessions: list[Totals]) -> dict[str, Any]:
-    """Work that has no price would pass for a saving, so with any of it there is no cost."""
-    cost, calls, prompts, unpriced = (
-        sum(getattr(totals, name) for totals in sessions)
-        for name in ("cost", "calls", "prompts", "unpriced_tokens")
+    before = defaultdict[str, list[Sample]](list)
+    after = defaultdict[str, list[Sample]](list)
+    already_open = set()  # these sessions may have kept the old settings
+    for thread in store.threads(selection, blocks=False):
+        calls = selection.calls_of(thread)
+        if earlier := [call for call in calls if (call.time or 0) < first]:
+            before[thread.session].append(sample_of_calls(earlier, scope.prices))
+        if any(min(call.time or 0, thread.started or inf) < last for call in calls):
+            already_open.add(thread.session)
+        elif calls:
+            after[thread.session].append(sample_of_calls(calls, scope.prices))
+    old = [Sample.sum(samples) for samples in before.values()]
+    new = [Sample.sum(samples) for session, samples in after.items() if session not in already_open]
+    old_side, new_side = _side(old), _side(new)
+    old_cost, new_cost = old_side.cost_per_prompt_usd, new_side.cost_per_prompt_usd
+    ratio = new_cost / old_cost if old_cost and new_cost else None
+    return Effect(
+        agent=batch[0].agent,
+        changes=list(dict.fromkeys(change.title for change in batch)),
+        applied_at=scope.selection.stamp(last) or "",
+        before=old_side,
+        after=new_side,
+        cost_per_prompt_change=ratio - 1 if ratio else None,
+        interval=_interval(ratio, old, new) if ratio else None,
     )
-    return {
-        "sessions": len(sessions),
-        "prompts": prompts,
-        "calls": calls,
-        "cost_usd": dollars(cost),
-        "unpriced_tokens": unpriced,
-        "cost_per_prompt_usd": dollars(cost / prompts) if prompts and not unpriced else None,
-        "cost_per_call_usd": dollars(cost / calls) if calls and not unpriced else None,
-        "calls_per_prompt": calls / prompts if prompts else None,
-    }
+
+
+def _interval(ratio: float, old: list[Sample], new: list[Sample]) -> tuple[float, float] | None:
+    """By resampling sessions. The ratio is the new cost over the new prompts, divided by the same before."""
+    if min(len(old), len(new)) < FEWEST_UNITS:
+        return None
+    reach = margins([Ratio([_prompts(old)], [_costs(old)]), Ratio([_costs(new)], [_prompts(new)])], seed=0)
+    if max(reach) >= _WIDEST_MARGIN:
+        return None
+    return ratio * exp(-reach.below) - 1, ratio * exp(reach.above) - 1
+
+
+def _costs(sessions: list[Sample]) -> list[float]:
+    return [float(session.cost.amount) for session in sessions]
+
+
+def _prompts(sessions: list[Sample]) -> list[float]:
+    return [float(session.usage.prompts) for session in sessions]
+
+
+def _side(sessions: list[Sample]) -> Period:
+    """Work that has no price would pass for a saving, so with any of it there is no cost for a unit."""
+    total = Sample.sum(sessions)
+    cost, usage = total.cost, total.usage
+    return Period(
+        sessions=len(sessions),
+        prompts=usage.prompts,
+        calls=usage.calls,
+        cost_usd=dollars(cost.amount),
+        unpriced_tokens=cost.unpriced_tokens,
+        cost_per_prompt_usd=None if cost.unpriced_tokens else cost.usd_per(usage.prompts),
+        cost_per_call_usd=None if cost.unpriced_tokens else cost.usd_per(usage.calls),
+        calls_per_prompt=usage.calls / usage.prompts if usage.prompts else None,
+    )

@@ -1,176 +1,156 @@
-"""A short ranked list of changes, each priced on top of those above it."""
+"""A short ranked list of changes, each priced on top of those above it, and what else is worth knowing."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from typing import Any, Final, TypeAlias
+from collections.abc import Iterator
+from typing import Final
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from turnmeter.engine.replay.bill import Bill
-from turnmeter.engine.replay.trials import surroundings_of
-from turnmeter.model.cost import dollars
-from turnmeter.model.thread import Kind, Setup, Thread
-from turnmeter.providers.targets import server_of
+from turnmeter.engine.cache.fixes import CODING_AGENTS
+from turnmeter.model.cost import Money, dollars
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
-from turnmeter.reports.advice.options import CODING_AGENTS, Option, Traits, options_for
-from turnmeter.reports.advice.search import Search, policy_of
-from turnmeter.reports.usage import GrandTotal, priced_tallies
+from turnmeter.reports.advice.choosing import Adviser
+from turnmeter.reports.advice.findings import findings_of
+from turnmeter.reports.advice.options import NOTHING_IN_FORCE, InForce, Option, policy_of
+from turnmeter.reports.advice.results import Advice, AdviceReport, PlainSetting
+from turnmeter.reports.advice.savings import PRICED_CALLS, Saving, sample_of
+from turnmeter.reports.advice.search import LEAST_SHARES, Priced
+from turnmeter.reports.advice.survey import LITTLE_HISTORY_CALLS, Survey, surveys_of
+from turnmeter.reports.bill import bill
+from turnmeter.reports.results import MinorNote
 from turnmeter.reports.whatif import CAVEAT
-from turnmeter.rules.caching.table import cache_rules
-from turnmeter.rules.images.limits import advised_frames
-from turnmeter.rules.models import plain_name
 from turnmeter.rules.units import name_tokens
 
-Contents: TypeAlias = set[tuple[str, Kind, str]]  # agent, kind and tool
-
-LITTLE_HISTORY_CALLS: Final = 200
-_SEARCHED_CALLS: Final = 6000  # options are chosen on a sample of this size, then priced on everything
 _POOR_HIT_RATE: Final = 0.5
-_QUOTA: Final = "Savings are simulated at list prices, and are no promise about a plan's quota."
-_NEXT_SIZE_DOWN: Final = {
-    "fable": "claude-opus-5-5",
-    "opus": "claude-sonnet-5-5",
-    "sonnet": "claude-haiku-5-5",
-}
+_QUOTA: Final = MinorNote("Savings are simulated at list prices, and are no promise about a plan's quota.")
 
 
-class _History(Struct):
-    """One agent's."""
-
-    calls: Counter[str]  # by session
-    costs: Counter[str]  # by session
-    setups: Counter[Setup]  # with their costs
-    peak: int = 0
-    window: int = 0
-
-
-def advise(store: Store, scope: Scope) -> dict[str, Any]:
-    total = GrandTotal()
-    histories = defaultdict[str, _History](lambda: _History(Counter(), Counter(), Counter()))
-    for thread, tally, rates in priced_tallies(store, scope):
-        history, cost = histories[thread.agent], rates.cost(tally)
-        history.calls[thread.session] += tally.calls
-        history.costs[thread.session] += cost
-        history.setups[tally.setup] += cost
-        history.peak = max(history.peak, tally.peak)
-        history.window = max(history.window, tally.setup.window or rates.window)
-        total.add(tally, rates)
-    contents: Contents = set().union(*store.map(_contents, scope.selection))
-    candidates = [
-        x for agent in sorted(histories) for x in _candidates(agent, histories[agent], contents, scope)
+def advise(store: Store, scope: Scope, in_force: InForce = NOTHING_IN_FORCE) -> AdviceReport:
+    billed = bill(store, scope)
+    total = billed.total
+    surveys = {agent: survey for agent, survey in surveys_of(store, scope).items() if survey.bill}
+    unfiltered = _whole_surveys(store, scope) or surveys
+    entries: list[Priced] = []
+    alternatives: list[Priced] = []
+    for agent, survey in surveys.items():
+        own = scope if len(surveys) == 1 else replace(scope, selection=scope.selection.where(agent=agent))
+        adviser = Adviser(store, own, agent, survey, unfiltered[agent], in_force)
+        entries += (advice := adviser.advice())
+        alternatives += adviser.alternatives(advice)
+    entries.sort(key=lambda entry: list(LEAST_SHARES).index(entry[0].loses))
+    options = [option for option, _ in entries]
+    advised = {line for option in options for line in option.how}
+    findings = [
+        finding
+        for agent, survey in surveys.items()
+        for finding in findings_of(agent, survey, total.cost.amount, scope.prices, advised)
     ]
-    around = surroundings_of(store, scope, [policy_of([option]) for option in candidates])
-    search = Search(store, scope, around, Counter({agent: x.costs.total() for agent, x in histories.items()}))
-    entries = search.priced(_on_a_sample(search, histories).choose(candidates))
-    left = search.bills.copy()
-    for option, saving in entries:
-        left[option.agent] -= saving.cost
-    # A change of model needs a trial of its own, so it is never part of a saved policy.
-    saved = [option for option, _ in entries if option.threads != "subagents" and option.family != "model"]
-    is_missing = (total.totals.hit_rate or 0) < _POOR_HIT_RATE and total.totals.cache_write and not entries
-    return {
-        "billed_usd": dollars(total.totals.cost),
-        "saving_usd": dollars(sum(saving.cost for _, saving in entries)),
-        "unpriced_tokens": total.totals.unpriced_tokens,
-        "advice": [
-            _advice(
-                option,
-                saving,
-                total.totals.cost,
-                left[option.agent] / max(1, histories[option.agent].calls.total()),
-            )
-            for option, saving in entries
-        ],
-        "rules_of_thumb": list(_rules_of_thumb(histories, [option for option, _ in entries])),
-        "policies": {
-            one.agent: policy_of(x for x in saved if x.agent == one.agent).written() for one in saved
+    saved, ends = _total(entries)
+    since = scope.selection.stamp(scope.selection.since)
+    notes = [*_sampling_notes(surveys), _QUOTA, CAVEAT, *billed.notes]
+    if not entries and total.usage.cache_write and (total.usage.hit_rate or 0) < _POOR_HIT_RATE:
+        notes.insert(0, "Little is read from the cache; `turnmeter cache` says why.")
+    return AdviceReport(
+        since=since and since[:10],
+        billed_usd=dollars(total.cost.amount),
+        saving_usd=dollars(saved),
+        range_usd=(dollars(min(ends)), dollars(max(ends))),
+        unpriced_tokens=total.cost.unpriced_tokens,
+        advice=_rows(entries, surveys, total.cost.amount),
+        alternatives=_rows(alternatives, surveys, total.cost.amount),
+        findings=sorted(findings, key=lambda finding: -finding.cost_usd),
+        rules_of_thumb=list(_rules_of_thumb(surveys, options)),
+        policies={
+            option.agent: policy_of(x for x in _general(options) if x.agent == option.agent).written()
+            for option in _general(options)
         },
-        "notes": [
-            *["Little is read from the cache; `turnmeter cache` says why."] * bool(is_missing),
-            _QUOTA,
-            CAVEAT,
-            *total.notes(),
-        ],
-    }
-
-
-def _contents(threads: Iterable[Thread]) -> Contents:
-    wanted = Kind.TOOL_DEFINITION, Kind.TOOL_CALL, Kind.IMAGE
-    return {
-        (thread.agent, x.kind, x.tool)
-        for thread in threads
-        for x in thread.blocks
-        if x.kind in wanted and (x.size or x.image)
-    }
-
-
-def _candidates(agent: str, history: _History, contents: Contents, scope: Scope) -> Iterator[Option]:
-    """Only what the model that it spends most on allows."""
-    defined, called, images = (
-        {server_of(tool) for own, kind, tool in contents if (own, kind) == (agent, wanted)}
-        for wanted in (Kind.TOOL_DEFINITION, Kind.TOOL_CALL, Kind.IMAGE)
+        notes=notes,
     )
-    setup = scope.prices.aliased(history.setups.most_common(1)[0][0])
-    rules, words = cache_rules(setup), plain_name(setup.model).split("-")
-    traits = Traits(
-        lifetimes=frozenset(rules.lifetimes if rules.long_lifetime else ()),
-        peak=history.peak,
-        unused_servers=tuple(sorted(defined - called - {""})),
-        defines_tools=bool(defined) and rules.defers_tools,
-        frames=advised_frames(setup.model) if images else (),
-        cheaper_model=next(
-            (model for size, model in _NEXT_SIZE_DOWN.items() if images and size in words), ""
-        ),
+
+
+def _whole_surveys(store: Store, scope: Scope) -> dict[str, Survey] | None:
+    """Of the same period without the filters, if there are any. What they hide may use a tool."""
+    selection = scope.selection
+    filters = {name: () for name in selection.filters if name not in ("agent", "user")}
+    return surveys_of(store, replace(scope, selection=selection.where(**filters))) if filters else None
+
+
+def _general(options: list[Option]) -> list[Option]:
+    """Those that one policy for a whole agent can hold."""
+    projects = {option.project for option in options}
+    return [x for x in options if x.threads != "subagents" and (not x.project or len(projects) == 1)]
+
+
+def _total(entries: list[Priced]) -> tuple[Money, list[Money]]:
+    """The sum of the middles, and the sums that bound it."""
+    total = Saving()
+    for _, saving in entries:
+        total.add(saving)
+    middle = sum(saving.middle for _, saving in entries)
+    return middle, [middle, *total.range]
+
+
+def _rows(entries: list[Priced], surveys: dict[str, Survey], billed: Money) -> list[Advice]:
+    left = {agent: survey.bill for agent, survey in surveys.items()}  # once all the changes are made
+    for option, saving in entries:
+        left[option.agent] -= saving.middle
+    step_costs = {agent: left[agent] / survey.calls.total() for agent, survey in surveys.items()}
+    return [_advice(option, saving, billed, step_costs[option.agent]) for option, saving in entries]
+
+
+def _advice(option: Option, saving: Saving, billed: Money, cost_per_step: float) -> Advice:
+    low, high = saving.range
+    usual = saving.usual
+    is_lossless = option.loses == "nothing"
+    return Advice(
+        change=option.change,
+        agent=option.agent,
+        kind=option.kind,
+        loses=option.loses,
+        lossless=is_lossless,
+        saving_usd=dollars(saving.middle),
+        range_usd=(dollars(low), dollars(high)),
+        saving_share=saving.middle / billed,
+        compactions=-usual.compactions,
+        restarts=-usual.restarts,
+        seconds_waited=-usual.seconds_waited or 0,
+        tokens_lost=-usual.tokens_lost,
+        trims=-usual.trims,
+        tokens_set_aside=-usual.tokens_set_aside,
+        fetches=-usual.fetches,
+        extra_steps_to_erase=None
+        if is_lossless or cost_per_step <= 0
+        else round(saving.middle / cost_per_step),
+        policy=policy_of([option]).written(),
+        threads=option.threads,
+        project=option.project or None,
+        how=list(option.how),
+        settings=list(option.settings),
+        setting=_plain_setting(option),
     )
-    for option in options_for(agent, traits):
-        # The server clears by one rule, which pruning the images needs.
-        clashes = "clear_at" in option.settings and images and rules.refuses_edits
-        if not clashes and (rules.needs_markers or option.family != "cache"):
-            yield option
 
 
-def _on_a_sample(search: Search, histories: dict[str, _History]) -> Search:
-    """Every n-th session by size, so that the few long ones that decide the result are represented."""
-    if all(history.calls.total() <= _SEARCHED_CALLS for history in histories.values()):
-        return search
-    sessions, bills = list[str](), Counter[str]()
-    for agent, history in histories.items():
-        ranked = [name for _, name in sorted((-calls, name) for name, calls in history.calls.items())]
-        stride = history.calls.total() // _SEARCHED_CALLS + 1
-        sessions += (own := ranked[min(stride // 2, len(ranked) - 1) :: stride])
-        bills[agent] = sum(history.costs[name] for name in own)
-    selection = search.scope.selection.where(session=tuple(sessions))
-    return search._replace(scope=replace(search.scope, selection=selection), bills=bills)
+def _plain_setting(option: Option) -> PlainSetting | None:
+    if len(option.settings) != 1:
+        return None
+    (setting,) = option.settings
+    if setting.is_item or len(setting.key) > 1 or isinstance(setting.value, dict):
+        return None
+    return PlainSetting(setting.key[0], setting.value)
 
 
-def _advice(option: Option, saving: Bill, billed: int, cost_per_step: float) -> dict[str, Any]:
-    extra_steps = round(saving.cost / cost_per_step) if option.lossy and cost_per_step > 0 else None
-    return {
-        "change": option.change,
-        "agent": option.agent,
-        "kind": option.kind,
-        "lossless": not option.lossy,
-        "saving_usd": dollars(saving.cost),
-        "saving_share": saving.cost / billed if billed else None,
-        "compactions": -saving.compactions,
-        "restarts": -saving.restarts,
-        "seconds_waited": -saving.seconds_waited or 0,
-        "tokens_lost": -saving.tokens_lost,
-        "extra_steps_to_erase": extra_steps,
-        "policy": policy_of([option]).written(),
-        "threads": option.threads,
-        "how": option.how,
-        "setting": option.setting and {"key": option.setting[0], "value": option.setting[1]},
-    }
+def _sampling_notes(surveys: dict[str, Survey]) -> Iterator[str]:
+    for agent, survey in surveys.items():
+        if taken := sample_of(survey, PRICED_CALLS).sessions:
+            sessions = f"{len(taken):,} of its {len(survey.calls):,} sessions"
+            yield f"Savings in {agent} are scaled up from {sessions}."
 
 
-def _rules_of_thumb(histories: dict[str, _History], chosen: list[Option]) -> Iterator[str]:
-    if sum(history.calls.total() for history in histories.values()) < LITTLE_HISTORY_CALLS:
-        for agent in sorted(
-            CODING_AGENTS & histories.keys() - {x.agent for x in chosen if x.family == "compaction"}
-        ):
-            if third := round(histories[agent].window // 3, -4):
-                rule = f"compact at a third of the window, {name_tokens(third)}"
-                yield f"Rule of thumb, as {agent} has too little history here: {rule}."
+def _rules_of_thumb(surveys: dict[str, Survey], chosen: list[Option]) -> Iterator[str]:
+    if sum(survey.calls.total() for survey in surveys.values()) >= LITTLE_HISTORY_CALLS:
+        return
+    compacting = {option.agent for option in chosen if option.family == "compaction"}
+    for agent in sorted(CODING_AGENTS & surveys.keys() - compacting):
+        if third := round(surveys[agent].window // 3, -4):
+            rule = f"compact at a third of the window, {name_tokens(third)}"
+            yield f"Rule of thumb, as {agent} has too little history here: {rule}."
