@@ -130,6 +130,7 @@ class QuotingFetcher:
         self._call = -1
         self.cuts = []  # each edit, with its kind and its call
         self.fetches = []
+        self.terms_left = {}  # by item, for a cut that another tool made
 
     def observe(self, step):
         """Follows the context to the next step."""
@@ -148,7 +149,7 @@ class QuotingFetcher:
         for edit in edits:
             item = edit.item
             before = self._shown.get(item.id, self._texts.terms(item.block))
-            left = self._texts.terms_left(edit, cut) & before
+            left = self.terms_left.get(item.id, self._texts.terms_left(edit, cut)) & before
             self._show(item.id, left)
             if not edit.tokens:
                 del self._shown[item.id]
