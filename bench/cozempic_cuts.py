@@ -49,7 +49,7 @@ def cutting_step(steps):
 
 
 def treated(program, prescription, log, call):
-    """The blocks in the context once cozempic has treated the log as it stood before a call, and their text."""
+    """The context's blocks and their text, once cozempic has treated the log as it stood before a call."""
     content = log.read_bytes()
     end = content.rfind(b"\n", 0, content.index(call.id.encode())) + 1
     with tempfile.TemporaryDirectory() as home:
@@ -110,8 +110,8 @@ def cut_once(work, texts, step_number, choose_edits):
     needed = sum(fetch.edit.saved for fetch in fetcher.fetches)
     saving = dollars(replayed([work], AS_RAN) - bill.cost)
     return (
-        f"removes {removed / size:4.0%} of {size // 1000}k; {needed / max(1, removed):4.0%} of that is needed "
-        f"in {bill.fetches:2} later calls; saves ${saving:.2f}"
+        f"removes {removed / size:4.0%} of {size // 1000}k; {needed / max(1, removed):4.0%} of that "
+        f"is needed in {bill.fetches:2} later calls; saves ${saving:.2f}"
     )
 
 

@@ -33,12 +33,12 @@ from turnmeter.store.ledger.sync import sync
 SCOPE = Scope(Selection(), Prices())
 REPORTED = {
     "claude-code": [
-        Policy(shorten_results=1000),
+        Policy(shorten_results=2000),
         Policy(trim=True, trim_repay=0),
         Policy(trim=True, trim_fold=0),
         Policy(trim=True),
         Policy(trim=True, ttl=300),
-        Policy(trim=True, ttl=300, shorten_results=1000),
+        Policy(trim=True, ttl=300, shorten_results=2000),
     ],
     "codex": [Policy(tool_output_limit=limit) for limit in (1000, 2000, 4000)],
 }
@@ -52,7 +52,10 @@ SEARCHED = {
     "codex": [Policy(tool_output_limit=limit) for limit in (500, 1000, 2000, 4000, 8000)],
 }
 # The policies on which the fetch rates are measured.
-MEASURED = {"claude-code": REPORTED["claude-code"][-1], "codex": Policy(tool_output_limit=1000)}
+MEASURED = {
+    "claude-code": Policy(trim=True, ttl=300, shorten_results=1000),
+    "codex": Policy(tool_output_limit=1000),
+}
 
 
 class Work(NamedTuple):

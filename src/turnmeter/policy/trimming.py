@@ -20,12 +20,13 @@ _TRIMMED_CALL_TOKENS: Final = 125  # on average: its short arguments, and pointe
 _LEAST_SHRINKING: Final = 1.3  # an item goes only if it is this many times what it leaves behind
 _LEAST_WARM_TRIM: Final = 20_000  # tokens
 _LEAST_COLD_TRIM: Final = 4000
+_LEAST_GROWTH: Final = 5000
 _COLD_KEEP_SHARE: Final = 0.25  # in a cold context, each kept step is paid for again at the write rate
 
 _INSTRUCTING_TOOLS: Final = frozenset(("Skill", "ToolSearch", "AskUserQuestion", "ExitPlanMode"))
 # What Claude Code adds by itself, and that is out of date after a few steps.
-_REPORTS: Final = frozenset(("task-notification", "edited_text_file", "file"))
-_NOTICES: Final = frozenset(("diagnostics", "task_reminder", "todo_reminder"))
+_REPORTS: Final = frozenset(("task-notification", "edited_text_file"))
+_NOTICES: Final = frozenset(("diagnostics", "task_reminder", "todo_reminder", "total_tokens_reminder"))
 
 
 def pointer(where: str) -> str:
@@ -42,9 +43,15 @@ def trim(items: Sequence[Item], moment: Moment, policy: Policy) -> list[Edit]:
 
 
 def least_growth(items: Sequence[Item], moment: Moment, policy: Policy) -> int:
-    """How much a warm context must grow before `trim` is worth asking again."""
-    most_saved = tokens_saved(spent(items, 0, policy))
-    return max(0, _shortfall(most_saved, moment._replace(is_cold=False), policy))
+    """How much a warm context must grow before `trim` is asked again. Asking takes time."""
+    most_saved = sum(
+        [
+            item.tokens - left
+            for item in items
+            if (left := left_behind(item.block)) is not None and item.tokens > _LEAST_SHRINKING * left
+        ]
+    )
+    return max(_LEAST_GROWTH, _shortfall(most_saved, moment._replace(is_cold=False), policy))
 
 
 def spent(items: Sequence[Item], keep: int, policy: Policy) -> list[Edit]:
@@ -72,7 +79,7 @@ def is_folded(edit: Edit) -> bool:
 
 
 def _folded_calls(items: Sequence[Item], last_step: int) -> set[str]:
-    old = (item.block for item in items if item.block.enters <= last_step)
+    old = [item.block for item in items if item.block.enters <= last_step]
     return {block.tool_call_id for block in old if block.tool not in _INSTRUCTING_TOOLS} - {""}
 
 

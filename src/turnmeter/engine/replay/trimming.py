@@ -1,25 +1,36 @@
 """Replays trimming, from only what the plugin knows just before a call."""
 
+from typing import Final
+
 from turnmeter.engine.replay.context import Context, StepHook
 from turnmeter.engine.replay.script import Step
+from turnmeter.model.thread import Kind
 from turnmeter.policy import trimming
 from turnmeter.policy.decision import Moment
+
+_LOADING_TOOLS: Final = ("Skill", "ToolSearch")
+_SERVER_TOOL_ID: Final = "srvtoolu_"
 
 
 def trim(context: Context) -> StepHook:
     trimmed_at = 0  # in calls
     next_look = 0  # the size below which no warm trim can pay
+    out_of_reach: set[int] = set()
+    server_calls: set[int] = set()  # the plugin leaves a history alone while it holds one
 
     def hook(step: Step) -> None:
         nonlocal trimmed_at, next_look
-        if context.last is None:
+        out_of_reach.update(_out_of_reach(step))
+        server_calls.update([x.id for x in step.entering if x.block.tool_call_id.startswith(_SERVER_TOOL_ID)])
+        if context.last is None or not context.items.keys().isdisjoint(server_calls):
             return
+        if context.cache.intact is not None:  # the history was compacted or edited
+            next_look = 0
         is_cold = _is_cold(context, step, step.time - context.last.time)
-        was_edited = step.growth < 0 or context.cache.intact is not None
-        if context.size < next_look and not is_cold and not was_edited:
+        if context.size < next_look and not is_cold:
             return
         moment = _moment(context, step, is_cold, context.calls - trimmed_at)
-        items = list(context.items.values())
+        items = [item for item in context.items.values() if item.id not in out_of_reach]
         if edits := trimming.trim(items, moment, context.policy):
             context.set_aside(edits, "trimmed", step)
             if any(map(trimming.is_folded, edits)):
@@ -32,6 +43,14 @@ def trim(context: Context) -> StepHook:
             next_look = context.size + trimming.least_growth(items, moment, context.policy)
 
     return hook
+
+
+def _out_of_reach(step: Step) -> list[int]:
+    """What Claude Code lets no plugin replace: instructions, and what comes with them or with a prompt."""
+    if any(item.block.tool in _LOADING_TOOLS and item.block.tool_call_id for item in step.entering):
+        return [item.id for item in step.entering if item.block.kind is not Kind.THINKING]
+    fixed = (Kind.INSTRUCTIONS, Kind.REMINDER) if step.new_prompt else (Kind.INSTRUCTIONS,)
+    return [item.id for item in step.entering if item.block.kind in fixed]
 
 
 def _is_cold(context: Context, step: Step, idle_seconds: float) -> bool:
