@@ -12,7 +12,7 @@ from turnmeter.engine.replay.bill import Bill
 from turnmeter.engine.replay.compatibility import check_compatibility
 from turnmeter.engine.replay.context import Context
 from turnmeter.engine.replay.explaining import assumptions_of
-from turnmeter.engine.replay.images import broken_limits
+from turnmeter.engine.replay.images import limit_checker
 from turnmeter.engine.replay.loop import play, rewritten, run
 from turnmeter.engine.replay.script import Script, Step
 from turnmeter.engine.replay.sketch import Sketch, script_of
@@ -143,9 +143,10 @@ def _image_refusal(sketch: Sketch, script: Script, policy: Policy, prices: Price
     if sketch.separate:  # each request holds one image
         script = replace(script, steps=script.steps[:1])
     context = Context(rewritten(script, policy, prices, Assumptions()), policy, prices, Assumptions())
+    broken_limits = limit_checker(context)
 
     def refuse(step: Step) -> None:
-        for reason in broken_limits(context, step):
+        for reason in broken_limits(step):
             raise RefusedImages(
                 f"The provider would refuse call {context.calls + 1:,}, for {reason}. "
                 "Shrink the images with --frame, or drop old ones with --keep-images."

@@ -75,5 +75,5 @@ def kind_and_harsh(policy: Policy) -> tuple[Assumptions, Assumptions]:
         harsh = harsh._replace(still_missed=0.25)
     if policy.trim or policy.shorten_results or policy.tool_output_limit:
         kind = kind._replace(fetch_factor=0)
-        harsh = harsh._replace(fetch_factor=2)
+        harsh = harsh._replace(fetch_factor=1.5)
     return kind, harsh

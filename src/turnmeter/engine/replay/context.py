@@ -10,7 +10,7 @@ from turnmeter.engine.replay.bill import Bill
 from turnmeter.engine.replay.caching import ReplayedCache
 from turnmeter.engine.replay.fetching import Cut, Fetcher, TypicalFetcher
 from turnmeter.engine.replay.script import Script, Step
-from turnmeter.model.thread import Meter
+from turnmeter.model.thread import Block, Meter
 from turnmeter.policy.decision import Edit, Item, tokens_saved
 from turnmeter.policy.settings import Policy
 from turnmeter.rules.prices.lookup import Prices
@@ -48,14 +48,31 @@ class Context:
         self.has_set_aside = False
         self._offsets: dict[int, int] = {}  # of items, as if nothing had been removed
         self._removed = 0
+        self._keeps_offsets = bool(policy.clear_at) or policy.keep_images is not None
+        self._views: list[tuple[Callable[[Block], object], list[int]]] = []
 
     def add(self, items: Sequence[Item]) -> None:
         """Notes items that have just entered, and that `size` already counts."""
-        offset = self.size + self._removed - sum([item.tokens for item in items])
         for item in items:
             self.items[item.id] = item
-            self._offsets[item.id] = offset
-            offset += item.tokens
+        for is_wanted, ids in self._views:
+            ids += [item.id for item in items if is_wanted(item.block)]
+        if self._keeps_offsets:
+            offset = self.size + self._removed - sum([item.tokens for item in items])
+            for item in items:
+                self._offsets[item.id] = offset
+                offset += item.tokens
+
+    def view(self, is_wanted: Callable[[Block], object]) -> Callable[[], list[Item]]:
+        """A function that lists the items of one sort, in time that does not grow with the others."""
+        ids: list[int] = []
+        self._views.append((is_wanted, ids))
+
+        def wanted_items() -> list[Item]:
+            ids[:] = filter(self.items.__contains__, ids)
+            return list(map(self.items.__getitem__, ids))
+
+        return wanted_items
 
     def unread(self, step: Step) -> Container[int]:
         """A client spares what the model has yet to read. The server does not."""

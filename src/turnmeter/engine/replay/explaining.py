@@ -18,7 +18,7 @@ def _fetched(rate_name: str, what: str) -> str:
 
 
 def _as_measured(*facts: str) -> str:
-    return f"As measured on public logs, {'; '.join(facts)} (range: none to twice that)."
+    return f"As measured on public logs, {'; '.join(facts)} (range: none to half as much again)."
 
 
 # Each sentence, with the settings that call for it.

@@ -68,7 +68,7 @@ class TypicalFetcher:
             rate = FETCH_RATES[name]
             tokens, calls = self._coming.get(name, (0, 0))
             self._coming[name] = (
-                tokens + self._factor * rate.tokens * edit.saved,
+                tokens + min(1, self._factor * rate.tokens) * edit.saved,
                 calls + self._factor * rate.calls,
             )
 

@@ -1,6 +1,7 @@
 """Replays smaller images, zooms, and dropping old images."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from operator import attrgetter
 from typing import Final
 
 from msgspec.structs import replace
@@ -69,6 +70,7 @@ def add_zooms(script: Script, policy: Policy, prices: Prices, assumed: Assumptio
 def prune_images(context: Context) -> StepHook:
     policy = context.policy
     keep = policy.keep_images or 0
+    images = context.view(attrgetter("image"))
     images_since = 0
 
     def hook(step: Step) -> None:
@@ -78,22 +80,29 @@ def prune_images(context: Context) -> StepHook:
         by_server = step.caching.rules.refuses_edits
         if pruning.is_pruning_due(images_since - keep + 1 if by_server else images_since, policy):
             images_since = keep if by_server else 1
-            context.give_up(pruning.prune_images(context.items.values(), keep, context.unread(step)), step)
+            context.give_up(pruning.prune_images(images(), keep, context.unread(step)), step)
 
     return hook
 
 
 def mind_limits(context: Context) -> StepHook:
     """Counts the calls that a provider would reject for their images."""
+    broken_limits = limit_checker(context)
 
     def hook(step: Step) -> None:
         if step.pricing.is_billed and _new_images(step):
-            context.bill.rejected_calls += any(broken_limits(context, step))
+            context.bill.rejected_calls += any(broken_limits(step))
 
     return hook
 
 
-def broken_limits(context: Context, step: Step) -> Iterator[str]:
-    images = (item.block.image for item in context.items.values())
-    sent = [fitted(image, context.policy) for image in images if image and image.width]
-    return limits_of(step.pricing.setup).broken([(image.width, image.height) for image in sent])
+def limit_checker(context: Context) -> Callable[[Step], Iterator[str]]:
+    """A function that says which of the provider's limits the images in the context break."""
+    items = context.view(attrgetter("image"))
+
+    def broken_limits(step: Step) -> Iterator[str]:
+        images = (item.block.image for item in items())
+        sent = [fitted(image, context.policy) for image in images if image and image.width]
+        return limits_of(step.pricing.setup).broken([(image.width, image.height) for image in sent])
+
+    return broken_limits

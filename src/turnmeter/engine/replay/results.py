@@ -29,10 +29,10 @@ def shorten_results(context: Context) -> StepHook:
 
 
 def clear_results(context: Context) -> StepHook:
+    results = context.view(clearing.is_result)
+
     def hook(step: Step) -> None:
-        edits = clearing.clear_results(
-            context.items.values(), context.size, context.unread(step), context.policy
-        )
+        edits = clearing.clear_results(results(), context.size, context.unread(step), context.policy)
         context.give_up(edits, step)
 
     return hook

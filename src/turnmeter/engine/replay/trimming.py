@@ -6,23 +6,23 @@ from turnmeter.engine.replay.context import Context, StepHook
 from turnmeter.engine.replay.script import Step
 from turnmeter.model.thread import Kind
 from turnmeter.policy import trimming
-from turnmeter.policy.decision import Moment
+from turnmeter.policy.decision import Item, Moment
 
 _LOADING_TOOLS: Final = ("Skill", "ToolSearch")
 _SERVER_TOOL_ID: Final = "srvtoolu_"
 
 
 def trim(context: Context) -> StepHook:
+    instructions = Kind.INSTRUCTIONS  # listings alone are hundreds of items
     trimmed_at = 0  # in calls
     next_look = 0  # the size below which no warm trim can pay
     out_of_reach: set[int] = set()
-    server_calls: set[int] = set()  # the plugin leaves a history alone while it holds one
+    history = context.view(lambda block: block.kind is not instructions)
 
     def hook(step: Step) -> None:
         nonlocal trimmed_at, next_look
         out_of_reach.update(_out_of_reach(step))
-        server_calls.update([x.id for x in step.entering if x.block.tool_call_id.startswith(_SERVER_TOOL_ID)])
-        if context.last is None or not context.items.keys().isdisjoint(server_calls):
+        if context.last is None:
             return
         if context.cache.intact is not None:  # the history was compacted or edited
             next_look = 0
@@ -30,8 +30,9 @@ def trim(context: Context) -> StepHook:
         if context.size < next_look and not is_cold:
             return
         moment = _moment(context, step, is_cold, context.calls - trimmed_at)
-        items = [item for item in context.items.values() if item.id not in out_of_reach]
-        if edits := trimming.trim(items, moment, context.policy):
+        items = [item for item in history() if item.id not in out_of_reach]
+        edits = trimming.trim(items, moment, context.policy)
+        if edits and not _has_server_tools(items):
             context.set_aside(edits, "trimmed", step)
             if any(map(trimming.is_folded, edits)):
                 context.size += trimming.FOLD_NOTE_TOKENS
@@ -46,11 +47,16 @@ def trim(context: Context) -> StepHook:
 
 
 def _out_of_reach(step: Step) -> list[int]:
-    """What Claude Code lets no plugin replace: instructions, and what comes with them or with a prompt."""
-    if any(item.block.tool in _LOADING_TOOLS and item.block.tool_call_id for item in step.entering):
-        return [item.id for item in step.entering if item.block.kind is not Kind.THINKING]
-    fixed = (Kind.INSTRUCTIONS, Kind.REMINDER) if step.new_prompt else (Kind.INSTRUCTIONS,)
-    return [item.id for item in step.entering if item.block.kind in fixed]
+    """What no plugin can replace: a step that loads a skill or a tool, and a prompt's reminders."""
+    for item in step.entering:
+        if item.block.tool in _LOADING_TOOLS and item.block.tool_call_id:
+            return [item.id for item in step.entering if item.block.kind is not Kind.THINKING]
+    return [item.id for item in step.entering if item.block.kind is Kind.REMINDER] if step.new_prompt else []
+
+
+def _has_server_tools(items: list[Item]) -> bool:
+    """The plugin cannot build such a history anew, and so leaves it alone."""
+    return any(item.block.tool_call_id.startswith(_SERVER_TOOL_ID) for item in items)
 
 
 def _is_cold(context: Context, step: Step, idle_seconds: float) -> bool:
