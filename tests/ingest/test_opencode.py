@@ -183,3 +183,22 @@ def test_a_task_names_the_session_that_it_spawned(tmp_path):
     task = {"type": "tool", "tool": "task", "callID": "t", "state": {"metadata": {"sessionId": "ses_sub"}}}
     [thread] = read(export(tmp_path / "export.json", answer(1, tokens(100), task)))
     assert [spawn.id for spawn in thread.spawns] == ["ses_sub"]
+
+
+@pytest.mark.parametrize(
+    ("version", "model", "expected"),
+    [
+        ("1.0.61", "gpt-5", (80, 0, 20, 10)),
+        ("1.0.61", "gemini-2.5-pro", (80, 0, 20, 15)),
+        ("1.0.61", "claude-sonnet-4-5", (100, 0, 20, 15)),
+        ("1.1.11", "gpt-5", (100, 0, 20, 10)),
+        ("1.19.5", "gpt-5", (100, 0, 20, 15)),
+        ("0.0.0-next-17", "gpt-5", (100, 0, 20, 15)),
+    ],
+)
+def test_early_versions_logged_counts_that_overlap(tmp_path, version, model, expected):
+    message = answer(1, tokens(100, cache={"read": 20}), modelID=model)
+    path = write(
+        tmp_path / "export.json", {"info": {"id": "ses_a", "version": version}, "messages": [message]}
+    )
+    assert counts(read(path)[0]) == [expected]

@@ -1,3 +1,4 @@
+import pytest
 from agent_helpers import context, counts, read, write
 
 from turnmeter.model.cost import DOLLAR
@@ -82,3 +83,18 @@ def test_a_log_without_its_header_is_known_under_any_name(tmp_path, turnmeter):
     cut = write(tmp_path / "renamed.jsonl", lines[2:])
     assert turnmeter.tokens(cut) == (200, 0, 0, 10)
     assert turnmeter.tokens(cut, write(tmp_path / "s.jsonl", lines)) == (300, 0, 0, 20)
+
+
+@pytest.mark.parametrize(("total", "fresh"), [(1010, 400), (1610, 1000)])
+def test_the_total_shows_whether_input_includes_the_cache(tmp_path, total, fresh):
+    usage = {"input": 1000, "cacheRead": 600, "output": 10, "totalTokens": total}
+    [thread] = read(write(tmp_path / "s.jsonl", [HEADER, answer("a", None, 0, usage=usage)]))
+    assert counts(thread) == [(fresh, 0, 600, 10)]
+
+
+@pytest.mark.parametrize(("cost", "tier"), [(0.008, ""), (0.004, "flex"), (0.02, "priority"), (0.016, "")])
+def test_a_tier_stands_only_in_the_cost(tmp_path, cost, tier):
+    """Input costs 5 dollars a million and output 30; flex is half of that, and priority 2.5 times."""
+    usage = {"input": 1000, "output": 100, "cost": {"total": cost}}
+    line = answer("a", None, 0, provider="openai", model="gpt-5.5", usage=usage)
+    assert read(write(tmp_path / "s.jsonl", [HEADER, line]))[0].calls[0].setup.tier == tier

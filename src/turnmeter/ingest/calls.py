@@ -1,5 +1,6 @@
 """What the readers of many-provider agents share in making a call: its setup, its keys, its stated cost."""
 
+import re
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Annotated, Final, TypeAlias
@@ -77,6 +78,11 @@ def whole_session_key(session: str) -> int:
 def uncached(prompt: int, cached: int) -> int:
     """More cached than prompt can only mean that the prompt's count leaves the cache out."""
     return prompt - cached if cached <= prompt else prompt
+
+
+def version_numbers(version: str) -> tuple[int, ...]:
+    """A client's version in a form that can be compared; empty if it is unknown."""
+    return tuple(map(int, re.findall(r"\d{1,9}", version)))
 
 
 def flag_gaps(call: Call, lifetimes_given: bool = False) -> Call:

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Final
 
+from msgspec.structs import replace
+
 from turnmeter.model.cost import Money
 from turnmeter.model.thread import Call, Flag, Setup
 from turnmeter.rules.prices.lookup import Prices
@@ -58,6 +60,19 @@ def find_reasoning(calls: Iterable[Call]) -> None:
             for call, tokens in found:
                 call.reasoning = tokens
                 call.output += tokens or 0
+
+
+def find_tier(call: Call) -> None:
+    """Names the tier of OpenAI's that an agent priced a call at, and did not log."""
+    is_direct = call.setup.provider == "openai" and not call.setup.platform
+    if not (is_direct and call.recorded_cost and call.output) or call.setup.tier:
+        return
+    for tier in ("", "flex", "priority"):
+        setup = replace(call.setup, tier=tier)
+        rates = list_rates(replace(call, setup=setup))
+        if rates and _tokens_for(call.recorded_cost - rates.cost(call), rates.cache_read) == 0:
+            call.setup = setup
+            return
 
 
 def _tokens_for(cost: Money, rate: Money) -> int | None:

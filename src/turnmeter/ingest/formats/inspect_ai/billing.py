@@ -3,13 +3,21 @@
 Inspect keeps the provider's response only for a model's first calls in a sample. Later ones go by those.
 """
 
-import re
 from dataclasses import dataclass, field
 from typing import Any, Final
 
 from msgspec.structs import asdict, replace
 
-from turnmeter.ingest.calls import flag_gaps, identify, money, seconds, setup_of, tier_of, uncached
+from turnmeter.ingest.calls import (
+    flag_gaps,
+    identify,
+    money,
+    seconds,
+    setup_of,
+    tier_of,
+    uncached,
+    version_numbers,
+)
 from turnmeter.ingest.documents import parse
 from turnmeter.ingest.formats.inspect_ai.records import ApiCall, Config, Evaluation, Event, Output, Usage
 from turnmeter.model.thread import Call, Flag, Setup
@@ -83,7 +91,7 @@ class Billing:
                 arguments = evaluation.model_args if model == evaluation.model else {}
             lifetime = arguments.get("cache_ttl")
             terms = _Terms(_options_in(arguments), lifetime if lifetime in ("5m", "1h") else "")
-            has_automatic = tuple(map(int, re.findall(r"\d{1,9}", self._version))) >= _AUTO_LIFETIME_SINCE
+            has_automatic = version_numbers(self._version) >= _AUTO_LIFETIME_SINCE
             terms.is_automatic = has_automatic and not terms.lifetime
             self._terms[model, role] = terms
         return self._terms[model, role]

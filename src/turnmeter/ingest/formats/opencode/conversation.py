@@ -8,13 +8,25 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from turnmeter.ingest.calls import flag_gaps, identify, money, seconds, setup_of, tier_of
+from turnmeter.ingest.calls import (
+    flag_gaps,
+    identify,
+    money,
+    seconds,
+    setup_of,
+    tier_of,
+    uncached,
+    version_numbers,
+)
 from turnmeter.ingest.editable import EditableThread
 from turnmeter.ingest.formats.opencode.records import Message, Part, Session, Time, Tokens, ToolState
 from turnmeter.model.thread import Block, Call, Depth, Kind, Setup, StatedRates, Thread, Trait
 from turnmeter.providers.blocks import call_key
 
 _TIER_IN_ID: Final = re.compile(r"-(?:fast|ultrafast|flex)$")
+_LAST_WITH_CACHE_IN_INPUT: Final = (1, 0, 61)
+_LOGS_TOTALS_SINCE: Final = (1, 2)
+_CHAT_GATEWAYS: Final = ("openrouter", "github-copilot")  # they serve Claude through Chat Completions
 _INJECTED: Final = {"synthetic": Kind.REMINDER, "system": Kind.REMINDER, "skill": Kind.INSTRUCTIONS}
 
 
@@ -157,6 +169,8 @@ class _Conversation(EditableThread):
         identity = f"opencode:{created}:{step}:{self._setup.model}:{call.cache_read}"
         first_tool = (tools[0].call_id or tools[0].id) if tools else ""
         self.add_call(identify(flag_gaps(call), f"{identity}:{first_tool}", self.thread.id))
+        if billed.tokens and billed.tokens.total is None:
+            _correct_early_counts(call)  # after the keys, which stay those of the counts as logged
 
     def _add_result(self, tool_call_id: str, state: ToolState) -> None:
         first = len(self.history)
@@ -194,6 +208,19 @@ def _call_of(tokens: Tokens, setup: Setup) -> Call:
     if tokens.total != call.prompt + call.output:  # else an early version, whose output includes reasoning
         call.output += tokens.reasoning
     return call
+
+
+def _correct_early_counts(call: Call) -> None:
+    """Early versions logged each provider's counts as they came, so most of them overlap."""
+    setup, version = call.setup, version_numbers(call.setup.version)
+    is_release = any(version[:3])  # previews are all 0.0.0
+    if not is_release or version >= _LOGS_TOTALS_SINCE:
+        return
+    if setup.provider == "openai":
+        call.output -= call.reasoning or 0
+    is_anthropics_api = setup.provider == "anthropic" and setup.platform not in _CHAT_GATEWAYS
+    if version <= _LAST_WITH_CACHE_IN_INPUT and not is_anthropics_api:
+        call.input = uncached(call.input, call.cache_read)
 
 
 def _as_served(setup: Setup, tier: object) -> Setup:

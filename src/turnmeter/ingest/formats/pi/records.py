@@ -28,6 +28,7 @@ class Usage(CamelFields):
     long_write: Count | None = field(default=None, name="cacheWrite1h")
     reasoning: Count | None = None
     image_output: Count | None = None
+    total_tokens: Count | None = None
     cost: Cost | None = None
 
 

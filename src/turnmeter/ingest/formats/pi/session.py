@@ -3,10 +3,11 @@
 from msgspec import Raw, json
 
 from turnmeter.errors import TurnmeterError
-from turnmeter.ingest.calls import flag_gaps, identify, money, seconds, setup_of
+from turnmeter.ingest.calls import flag_gaps, identify, money, seconds, setup_of, uncached
 from turnmeter.ingest.documents import parse
 from turnmeter.ingest.editable import EditableThread
 from turnmeter.ingest.formats.pi.records import SUBAGENT_RUN, Delegation, Entry, Message, Part, Usage
+from turnmeter.ingest.hidden_usage import find_tier
 from turnmeter.model.thread import Block, Call, Flag, Kind, Meter, Setup, Thread, Trait
 from turnmeter.providers.blocks import content_block
 from turnmeter.providers.shell import describe_command
@@ -104,6 +105,10 @@ class Session(EditableThread):
         call.start, call.end = seconds(message.timestamp), call.time
         # A fork copies entries with their times, and older files get ids when they are next opened.
         self.add_call(identify(call, f"pi:{call.start}:{call.time}", self.thread.id))
+        # Older versions left the cache in Gemini's input. The keys stay those of the counts as logged.
+        if message.usage and message.usage.total_tokens == call.input + call.output:
+            call.input = uncached(call.input, call.cache_read)
+        find_tier(call)
         return call
 
     def _read_tool_usage(self, entry: Entry, usage: Usage, session_files: list[str]) -> None:
