@@ -1,6 +1,12 @@
+import json
 import random
+import re
+import time
 
+import msgspec
 import pytest
+
+from turnmeter.clients.plugin.worker import answer
 
 WORDS = [
     "order",
@@ -52,3 +58,29 @@ def install(turnmeter, tmp_path):
         )
 
     return install
+
+
+class Worker:
+    """Asks as the shim does, in this process."""
+
+    def __init__(self, home):
+        self.home = home
+
+    def ask(self, type, session="s1", now=None, **fields):
+        request = {"type": type, "session": session, "now": now or time.time()}
+        request |= {re.sub("_(.)", lambda x: x[1].upper(), name): value for name, value in fields.items()}
+        return msgspec.to_builtins(answer(json.dumps(request).encode()))
+
+    def start(self, session="s1", **fields):
+        usual = {"version": "2.1.358", "has_history": False, "tools": ["Read", "ToolSearch"]}
+        transcript = str(self.home / ".claude" / "projects" / "shop" / f"{session}.jsonl")
+        return self.ask("start", session, **usual | {"transcript_path": transcript} | fields)
+
+    def shorten(self, command="make", content=None, tool="Bash", **fields):
+        call = {"tool": tool, "input": {"command": command}, "model": "claude-opus-5"}
+        return self.ask("shorten", content=content or made_up_text("long", 400), **call, **fields)
+
+
+@pytest.fixture
+def worker(home):
+    return Worker(home)

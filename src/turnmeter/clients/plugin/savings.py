@@ -16,10 +16,10 @@ _MOST: Final = 0.9  # of the previous prompt: less read is a cache miss, and les
 
 
 def direct_saving(calls: Sequence[Call], events: Iterable[Event], prices: Prices) -> Money:
-    """Of one thread's steps. Each rewrite is charged, and so is the whole of each call that only fetched."""
+    """Of one thread. Each rewrite is charged, and so is the whole of each call that asked for a fetch."""
     untouched = _Untouched()
     saving = last_cost = 0
-    for call, since_last in _with_events(calls, events):
+    for call, since_last in _with_events([call for call in calls if call.is_step], events):
         if any(event.action is Action.FETCHED for event in since_last):
             saving -= last_cost
         rates = prices.of(call)

@@ -6,7 +6,8 @@ from typing import Final
 from turnmeter.clients.plugin.aside import FOLDER_NAME, KEPT_DAYS
 from turnmeter.clients.plugin.setup import Setup
 from turnmeter.clients.plugin.start import OLDEST_VERSION
-from turnmeter.clients.plugin.status import AgentStatus, Difference, PluginStatus, Results
+from turnmeter.clients.plugin.status import AgentStatus, PluginStatus, Results
+from turnmeter.reports.per_prompt import Difference
 from turnmeter.policy.settings import Policy
 from turnmeter.render.terminal import text
 from turnmeter.render.terminal.table import Column, table
@@ -75,12 +76,14 @@ def _policy_actions(policy: Policy) -> Iterator[str]:
             "When it pays, drop thinking and replace old tool results and large inputs by pointers. Prompts, "
             f"answers and the last {text.counted(policy.trim_keep, 'step')} stay word for word."
         )
+    if policy.trim and policy.trim_fold:
+        yield f"At the same time, move tool calls more than {policy.trim_fold} steps old to a file."
     if policy.tool_output_limit:
         yield f"Have Codex cut the middle of results over {text.count(policy.tool_output_limit)} tokens."
 
 
 def draw_plugin_status(status: PluginStatus) -> str:
-    agents = sorted(status.agents, key=lambda agent: not (agent.results and agent.results.costs_more))
+    agents = sorted(status.agents, key=lambda agent: agent.results is None)  # a loss must come first
     if not any(agent.installed for agent in agents):
         return text.paragraph(
             "The plugin is not installed. `turnmeter plugin install` shows what it would do."
@@ -94,6 +97,9 @@ def _agent_parts(status: AgentStatus) -> Iterator[str]:
     if status.results and status.results.costs_more:
         alarm = "The plugin costs you more than it saves. `turnmeter plugin uninstall` removes it."
         yield text.paragraph(alarm, fg="red", bold=True)
+    elif status.results and (cost := status.results.cost_per_prompt) and cost.interval and cost.change > 0:
+        doubt = f"So far a prompt costs {_change(cost, 'less')} with the plugin, which may be chance."
+        yield text.paragraph(doubt, fg="yellow", bold=True)
     heading = text.heading(f"Installed on {text.minute(status.installed_at or '')} [{status.agent}]")
     flags = Policy.of(status.policy or {}).flags()
     problems = [text.paragraph(problem, fg="yellow") for problem in status.problems]
