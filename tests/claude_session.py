@@ -23,10 +23,13 @@ class ScriptedModel:
     """Gives the queued answers in order, and then ends the turn."""
 
     def __init__(self):
-        self.answers, self.requests = [], []
+        self.answers = []
+        self.requests = []
+        self.times = []  # when each request came
 
     def __call__(self, request):
         self.requests.append(request)
+        self.times.append(time.perf_counter())
         return self.answers.pop(0) if self.answers and request.tools else "Done."
 
 

@@ -219,6 +219,15 @@ def carry_out(edit: Edit) -> None:
         raise
 
 
+def remove_key(file: SettingsFile, key: Key) -> None:
+    """For a key that the agent itself wrote about turnmeter. No record is kept."""
+    if lookup(file.settings, key) is not None:
+        target = Path(os.path.realpath(file.path))
+        _write(
+            Edit(file, file.syntax.put(file.text, key, None), []), target, stat.S_IMODE(target.stat().st_mode)
+        )
+
+
 def _write(edit: Edit, target: Path, mode: int) -> None:
     mark = _BOM if (edit.file.content or b"").startswith(_BOM.encode()) else ""
     write_for_owner(target, (mark + edit.text).encode(), mode)

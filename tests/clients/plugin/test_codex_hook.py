@@ -12,7 +12,9 @@ from standin import StandIn, ToolUse
 
 def run_hook(home, sent):
     (group,) = json.loads((home / ".codex" / "hooks.json").read_text())["hooks"]["UserPromptSubmit"]
-    done = subprocess.run(shlex.split(group["hooks"][0]["command"]), input=sent, capture_output=True, text=True)
+    done = subprocess.run(
+        shlex.split(group["hooks"][0]["command"]), input=sent, capture_output=True, text=True
+    )
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
 
@@ -34,7 +36,11 @@ def test_the_real_codex_takes_the_limit_and_runs_the_warning(install, home, proj
     def prompt(*arguments, text):
         flags = ["--skip-git-repo-check", "--dangerously-bypass-hook-trust"]
         done = subprocess.run(
-            ["codex", "exec", *flags, *arguments, "-"], cwd=project, input=text, capture_output=True, text=True
+            ["codex", "exec", *flags, *arguments, "-"],
+            cwd=project,
+            input=text,
+            capture_output=True,
+            text=True,
         )
         assert done.returncode == 0 and "UserPromptSubmit Completed" in done.stderr, done.stderr
 

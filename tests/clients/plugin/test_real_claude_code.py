@@ -93,6 +93,7 @@ def test_a_long_session_costs_what_was_predicted(turnmeter, install, project, te
     with ClaudeSession(project) as session:
         work(session, project, text)
         requests, done = list(session.model.requests), activity(turnmeter)
+        print(predicted["replayed_usd"],cost(session),cost(untouched),done,turnmeter("plugin","status").stdout)  # DBG
         assert cost(session) == approx(predicted["replayed_usd"], rel=0.05)
         assert cost(session) < 0.6 * cost(untouched)
         assert len(requests) == len(untouched.served) == 126
@@ -270,6 +271,7 @@ def test_the_person_is_warned_and_the_model_is_not(install, project):
         re.search(r"The cache has expired: a prompt here costs \$([\d.]+)", json.dumps(session.events))[1]
     )
     assert price == approx(session.served[-1].usage.cache_write * 5e-6, abs=0.01)  # $5 a million written
+    assert json.dumps(session.events).count("cache has expired") == 1
     assert "expired" not in words(request)
 
 

@@ -28,7 +28,9 @@ def test_it_asks_first_and_names_what_it_keeps(turnmeter, home, both):
 
 
 def test_uninstall_leaves_no_trace(turnmeter, install, worker, home, both):
+    (home / ".claude.json").write_text('{"pluginUsage": {"mine": {}}}')
     before = files_in(home)
+    (home / ".claude.json").write_text('{"pluginUsage": {"mine": {}, "turnmeter@skills-dir": {}}}')
     install("shorten_results = 500")
     install("tool_output_limit = 3000", agent="codex")
     install("tool_output_limit = 2000", agent="codex")

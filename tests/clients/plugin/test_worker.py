@@ -44,7 +44,9 @@ def test_a_listing_keeps_its_names_its_frame_and_what_is_used(install, worker):
     install("shorten_listings = 12\nkeep_listed = 'used'")
     worker.start()
     long = "Does a thing, and says a great deal about it. " * 5
-    listing = f"Agents:\n- used: {long}\n- kit:other: {long}\nMore: {long}\n- last: {long}\n\nHow to call them."
+    listing = (
+        f"Agents:\n- used: {long}\n- kit:other: {long}\nMore: {long}\n- last: {long}\n\nHow to call them."
+    )
     lines = worker.ask("listing", kind="agent_listing_delta", text=listing).split("\n")
     assert lines == [
         "Agents:",

@@ -16,16 +16,17 @@ _MOST: Final = 0.9  # of the previous prompt: less read is a cache miss, and les
 
 
 def direct_saving(calls: Sequence[Call], events: Iterable[Event], prices: Prices) -> Money:
-    """Of one thread. Each rewrite is charged, and so is the whole of each call that asked for a fetch."""
+    """Of one thread. Each rewrite is charged, and so is each call that asked for a fetch."""
     untouched = _Untouched()
-    saving = last_cost = 0
+    saving = extra_cost = 0
     for call, since_last in _with_events([call for call in calls if call.is_step], events):
         if any(event.action is Action.FETCHED for event in since_last):
-            saving -= last_cost
+            saving -= extra_cost
         rates = prices.of(call)
         other = untouched.version_of(call, since_last, rates.window)
-        last_cost = prices.of(other).cost(other)
-        saving += last_cost - rates.cost(call)
+        saving += prices.of(other).cost(other) - rates.cost(call)
+        # Without this call, the next would still write what it wrote, but it would be read once less.
+        extra_cost = other.prompt * rates.cache_read + call.output * rates.output
     return saving
 
 

@@ -4,6 +4,7 @@ import os
 import shlex
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Final, NamedTuple
 
@@ -18,6 +19,7 @@ from turnmeter.clients.editor import (
     open_settings,
     plan,
     plan_undo,
+    remove_key,
 )
 from turnmeter.clients.files import write_for_owner
 from turnmeter.clients.plugin.installation import (
@@ -91,6 +93,15 @@ def uninstall(agent: str, installation: Installation) -> None:
             carry_out(edit)
         close([change])
     remove_installation(agent, installation)
+    if installation.folder:
+        with suppress(OSError, TurnmeterError):  # it is only a counter
+            _remove_usage_count(Path(installation.folder).parents[1])
+
+
+def _remove_usage_count(config_folder: Path) -> None:
+    """Claude Code counts each plugin's uses in its own state file, which is in that folder or beside it."""
+    for path in (config_folder / ".claude.json", config_folder.with_suffix(".json")):
+        remove_key(open_settings("claude-code", path), ("pluginUsage", "turnmeter@skills-dir"))
 
 
 def obstacles(agent: str, policy: Policy) -> Iterator[str]:

@@ -7,10 +7,10 @@ from turnmeter.clients.plugin.aside import FOLDER_NAME, KEPT_DAYS
 from turnmeter.clients.plugin.setup import Setup
 from turnmeter.clients.plugin.start import OLDEST_VERSION
 from turnmeter.clients.plugin.status import AgentStatus, PluginStatus, Results
-from turnmeter.reports.per_prompt import Difference
 from turnmeter.policy.settings import Policy
 from turnmeter.render.terminal import text
 from turnmeter.render.terminal.table import Column, table
+from turnmeter.reports.per_prompt import Difference
 from turnmeter.reports.results import cells_of
 from turnmeter.reports.tasks.bootstrap import FEWEST_UNITS
 

@@ -13,7 +13,7 @@ const LOWERED_MS = 2000
 let worker
 let queue = Promise.resolve()
 let failures = 0
-let session = {} // { id, plan, threads }; a session with no plan is left untouched
+let session = {} // { id, plan, threads, answers }; a session with no plan is left untouched
 let starting = Promise.resolve()
 let lowered // the two variables as they were, while the compaction threshold is lowered
 let justTrimmed = false
@@ -58,8 +58,14 @@ function ask($, type, fields) {
   return (queue = queue.then(() => askNow($, request)))
 }
 
+// The client asks about its start again and again, and must always get the same answer.
+function askOnce($, key, type, fields) {
+  if (!session.answers.has(key)) session.answers.set(key, ask($, type, fields))
+  return session.answers.get(key)
+}
+
 async function start($, id) {
-  session = { id, threads: new Map() }
+  session = { id, threads: new Map(), answers: new Map() }
   const [{ version }, { transcriptPath }, usage, tools] = await Promise.all([
     $.session.version(),
     $.session.info(),
@@ -132,9 +138,14 @@ async function secondsUntilCold($, { calledAt, lifetime }) {
   return calledAt + lifetime - (await $.clock.now()) / 1000
 }
 
+// Between a trim and the next call, the thread's size is not known.
+function isMeasured(thread) {
+  return thread.state && thread.callsSinceTrim !== 0
+}
+
 async function beforeCall($, agentId) {
   const thread = threadOf(agentId)
-  if (!thread.state || !thread.canRead) return
+  if (!isMeasured(thread) || !thread.canRead) return
   if (thread.state.size < thread.askAt && (await secondsUntilCold($, thread.state)) > 0) return
   const answer = await ask($, "check", await historyOf($, agentId))
   Object.assign(thread, answer)
@@ -142,8 +153,8 @@ async function beforeCall($, agentId) {
 }
 
 async function coldWarning($) {
-  const { state } = threadOf()
-  const isCold = state && (await secondsUntilCold($, state)) <= 0
+  const thread = threadOf()
+  const isCold = isMeasured(thread) && (await secondsUntilCold($, thread.state)) <= 0
   return isCold ? await ask($, "warn", await historyOf($)) : null
 }
 
@@ -217,14 +228,16 @@ export function register(on) {
   on("tool.describe", async ($, e, next) => {
     const described = await next(e)
     const mayDefer = !e.isDeferred && (await currentPlan($))?.defersTools
-    const isDeferred = mayDefer && (await ask($, "defer", { tool: e.tool, description: described.description }))
+    const tool = { tool: e.tool, description: described.description }
+    const isDeferred = mayDefer && (await askOnce($, e.tool, "defer", tool))
     return isDeferred ? { ...described, isDeferred } : described
   })
 
   on("prompt.attachment", { type: ["skill_listing", "agent_listing_delta"] }, async ($, e, next) => {
     const listing = await next(e)
     if (!listing.text || !(await currentPlan($))?.shortensListings) return listing
-    const text = await ask($, "listing", { agentId: e.agentId, kind: e.type, text: listing.text })
+    const fields = { agentId: e.agentId, kind: e.type, text: listing.text }
+    const text = await askOnce($, JSON.stringify(fields), "listing", fields)
     return text ? { text } : listing
   })
 
@@ -273,6 +286,7 @@ export function register(on) {
       if (isInteractive) $.ui.status(undefined)
     }
     const calledAt = (await $.clock.now()) / 1000
+    if (thread.state) thread.state.calledAt = calledAt
     const response = yield* next(e)
     if (response.usage) afterCall(thread, response.usage, calledAt)
     return response
