@@ -93,7 +93,6 @@ def test_a_long_session_costs_what_was_predicted(turnmeter, install, project, te
     with ClaudeSession(project) as session:
         work(session, project, text)
         requests, done = list(session.model.requests), activity(turnmeter)
-        print(predicted["replayed_usd"],cost(session),cost(untouched),done,turnmeter("plugin","status").stdout)  # DBG
         assert cost(session) == approx(predicted["replayed_usd"], rel=0.05)
         assert cost(session) < 0.6 * cost(untouched)
         assert len(requests) == len(untouched.served) == 126
