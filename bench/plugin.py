@@ -48,7 +48,10 @@ def main() -> None:
             (project / size).write_text(
                 "".join(f"compiled module {n} of the shop in 12 ms\n" for n in range(lines))
             )
-            with ClaudeSession(project) as without, ClaudeSession(project) as treated:
+            with (
+                ClaudeSession(project, can_idle=False) as without,
+                ClaudeSession(project, can_idle=False) as treated,
+            ):
                 step_times(without, size)
                 install = ["install", "--yes", "--holdout", "0", "--policy", str(policy)]
                 subprocess.run([*turnmeter, *install], check=True, capture_output=True)

@@ -34,16 +34,18 @@ class ScriptedModel:
 
 
 class ClaudeSession:
-    def __init__(self, project: Path, *arguments):
+    def __init__(self, project: Path, *arguments, can_idle=True):
         if not shutil.which("claude"):
             pytest.skip("claude is not on PATH")
-        self.project, self.arguments, self.id = project, arguments, None
+        self.project = project
+        self.id = None
         self.model = ScriptedModel()
         self.provider = StandIn(self.model, Clock(time.time()))
         self.events = []  # all that the client printed
         self.process = None
         self._jumps = []  # when each was made, and how long it is
         self._clock = project.parent / "clock"
+        self._arguments = [*arguments, "--plugin-dir", self._clock] if can_idle else arguments
         for name, content in {
             ".claude-plugin/plugin.json": '{"name": "clock"}',
             "hooks/hooks.json": '{"modules": ["./mod.js"]}',
@@ -93,7 +95,7 @@ class ClaudeSession:
             "DISABLE_AUTOUPDATER": "1",
         }
         return subprocess.Popen(
-            ["claude", "-p", *streams, *permissions, "--plugin-dir", self._clock, *resume, *self.arguments],
+            ["claude", "-p", *streams, *permissions, *resume, *self._arguments],
             cwd=self.project,
             env=os.environ | variables,
             stdin=subprocess.PIPE,

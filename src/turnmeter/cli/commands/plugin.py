@@ -15,7 +15,9 @@ from turnmeter.clients.plugin.installation import Installation, enforced_part, i
 from turnmeter.clients.plugin.status import AgentStatus, PluginStatus, results_of
 from turnmeter.policy.settings import Policy, flag_of
 from turnmeter.query.selection import Scope, Selection, zone_named
-from turnmeter.render.terminal.plugin import draw_plugin_status, draw_setup
+from turnmeter.render.terminal.plugin import describe_choice, draw_plugin_status, draw_setup
+from turnmeter.reports.advice.plugin import plugin_policy
+from turnmeter.reports.recent import recent_if_long
 from turnmeter.rules.prices.lookup import Prices
 from turnmeter.settings import load_settings
 
@@ -77,7 +79,17 @@ def _note_left_out(policy: Policy, agents: Sequence[str]) -> None:
 
 
 def _chosen_policy(agent: str) -> Policy:
-    return Policy(trim=True, shorten_results=2000, tool_output_limit=4000)
+    scope = _whole_scope()
+    with inputs_of().store() as store:
+        own = Scope(scope.selection.where(agent=agent), scope.prices)
+        choice = plugin_policy(store, recent_if_long(store, own), agent)
+    say(describe_choice(choice))
+    return choice.policy
+
+
+def _whole_scope() -> Scope:
+    settings = load_settings()
+    return Scope(Selection(zone=zone_named(settings.timezone)), Prices(settings))
 
 
 def _offer(planned: setup.Setup, yes: bool) -> None:
@@ -128,8 +140,7 @@ def _offer_removal(agent: str, installation: Installation, yes: bool) -> None:
 @output_options
 def status(agents: Sequence[str], output: Output) -> None:
     """What the plugin saved, and how its sessions compare with untouched ones."""
-    settings = load_settings()
-    scope = Scope(Selection(zone=zone_named(settings.timezone)), Prices(settings))
+    scope = _whole_scope()
     result = PluginStatus([_status_of(agent, scope) for agent in agents or AGENTS])
     rows = [row for agent in result.agents if agent.results for row in agent.results.activity]
     output.emit(result, rows, lambda: draw_plugin_status(result))

@@ -10,6 +10,7 @@ from turnmeter.clients.plugin.status import AgentStatus, PluginStatus, Results
 from turnmeter.policy.settings import Policy
 from turnmeter.render.terminal import text
 from turnmeter.render.terminal.table import Column, table
+from turnmeter.reports.advice.plugin import PluginChoice
 from turnmeter.reports.per_prompt import Difference
 from turnmeter.reports.results import cells_of
 from turnmeter.reports.tasks.bootstrap import FEWEST_UNITS
@@ -34,6 +35,19 @@ _SIDES: Final = (
     Column("calls_per_prompt", "calls a prompt", "{:.1f}".format),
     Column("cost_per_prompt_usd", "a prompt", text.money),
 )
+
+
+def describe_choice(choice: PluginChoice) -> str:
+    if not choice.billed_usd:
+        return "There are no priced sessions to choose a policy from, so it uses the usual one."
+    if choice.saving_usd <= 0:
+        return f"On your recent sessions, billed {text.money(choice.billed_usd)}, a replay shows no saving."
+    low, high = map(text.money, choice.range_usd)
+    share = text.percent(choice.saving_usd / choice.billed_usd)
+    return (
+        f"On your recent sessions this would have saved {text.money(choice.saving_usd)} ({low} to {high}), "
+        f"or {share} of {text.money(choice.billed_usd)}."
+    )
 
 
 def draw_setup(setup: Setup) -> str:

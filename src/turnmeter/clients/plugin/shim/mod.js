@@ -181,12 +181,16 @@ function afterCall(thread, usage, calledAt) {
   if (thread.callsSinceTrim !== undefined) thread.callsSinceTrim += 1
 }
 
+async function callOf($, result, agentId, last) {
+  const rows = await $.session.messages({ last, agentId })
+  return rows.flatMap((row) => row.toolUses).find((use) => use.tool_use_id === result.tool_use_id)
+}
+
 async function shortened($, block, agentId) {
   const thread = threadOf(agentId)
   const isLong = block.type === "tool_result" && JSON.stringify(block.content)?.length > session.plan.longResult
   if (!isLong || !thread.canRead) return block
-  const rows = await $.session.messages({ last: 200, agentId })
-  const use = rows.flatMap((row) => row.toolUses).find((x) => x.tool_use_id === block.tool_use_id)
+  const use = (await callOf($, block, agentId, 4)) ?? (await callOf($, block, agentId, 200))
   const model = thread.state?.model ?? (await $.session.model())
   const call = { agentId, tool: use.tool, input: use.input, model, scale: thread.scale }
   return { ...block, content: (await ask($, "shorten", { ...call, content: block.content })) ?? block.content }
