@@ -119,6 +119,14 @@ def test_a_few_calls_are_no_evidence_of_disuse(turnmeter, home):
     assert of_family(turnmeter.json("advise"), "remove_tools") == []
 
 
+def test_what_the_latest_session_no_longer_lists_is_not_offered(turnmeter, home):
+    claude_log(home, "old", listing("ledgers", "maps") + steps("a", LOOK, times=110, prefix=3000))
+    later = [line | {"timestamp": at(9000)} for line in listing("maps") + steps("b", LOOK, prefix=3000)]
+    claude_log(home, "new", later)
+    (advice,) = of_family(turnmeter.json("advise"), "remove_tools")
+    assert advice["policy"] == {"remove_tools": "Skill(maps)"}
+
+
 def test_advice_from_one_project_is_applied_to_that_project(turnmeter, home):
     (shop := home / "shop").mkdir()
     claude_log(home, "s", growing(12, prefix=30_000, gap=600), project=str(shop))

@@ -108,6 +108,11 @@ _PATTERNS: Final = {
             "codex": 'To try a cheaper one, set agents.default_subagent_model = "{cheaper}".',
         },
     ),
+    "image_model": _Pattern(
+        "choice",
+        "{times} conversations with images, on an expensive model",
+        "Price whatif --switch-to {cheaper}, run both on your tasks, and judge by `turnmeter compare`.",
+    ),
     "reading_model": _Pattern(
         "choice",
         "{times} calls that only read files, on an expensive model",

@@ -35,6 +35,7 @@ class Survey(Struct):
     projects: set[str] = set()
     offer_costs: Counter[Offer] = field(default_factory=Counter)
     offer_calls: Counter[Offer] = field(default_factory=Counter)
+    offer_times: dict[Offer, float] = {}  # when the latest main thread with each began
     used: set[Offer] = set()
     waste_costs: Counter[Waste] = field(default_factory=Counter)
     waste_times: Counter[Waste] = field(default_factory=Counter)
@@ -50,6 +51,17 @@ class Survey(Struct):
     def costliest_setup(self) -> Setup:
         return self.setups.most_common(1)[0][0]
 
+    def note_times(self, times: dict[Offer, float]) -> None:
+        for offer, time in times.items():
+            self.offer_times[offer] = max(time, self.offer_times.get(offer, time))
+
+    def withdrawn(self) -> set[str]:
+        """The names that a later session of the same project was no longer offered."""
+        in_order = sorted(self.offer_times.items(), key=lambda entry: entry[1])
+        project_times = {offer.project: time for offer, time in in_order}
+        latest = {offer.name: (offer.project, time) for offer, time in in_order}
+        return {name for name, (project, time) in latest.items() if time < project_times[project]}
+
     def merge(self, other: "Survey") -> None:
         self.calls.update(other.calls)
         self.costs.update(other.costs)
@@ -57,6 +69,7 @@ class Survey(Struct):
         self.projects |= other.projects
         self.offer_costs.update(other.offer_costs)
         self.offer_calls.update(other.offer_calls)
+        self.note_times(other.offer_times)
         self.used |= other.used
         self.waste_costs.update(other.waste_costs)
         self.waste_times.update(other.waste_times)
@@ -96,23 +109,25 @@ def _add_thread(survey: Survey, thread: Thread, scope: Scope) -> None:
     survey.costs[thread.session] += sum(costs)
     survey.projects.add(thread.project)
     survey.has_images = survey.has_images or any(block.image for block in thread.blocks)
-    _add_offers(survey, thread.project, attribution.charges)
+    _add_offers(survey, thread, attribution.charges)
     survey.used |= {Offer(thread.project, name) for name in _used_in(thread)}
     for waste, cost in waste_in(thread, scope, attribution.charges, costs):
         survey.waste_costs[waste] += cost
         survey.waste_times[waste] += 1
 
 
-def _add_offers(survey: Survey, project: str, charges: list[Charge]) -> None:
+def _add_offers(survey: Survey, thread: Thread, charges: list[Charge]) -> None:
     calls: dict[Offer, int] = {}  # a server has many blocks in each call
     kinds = Kind.INSTRUCTIONS, Kind.TOOL_DEFINITION
     for charge in charges:
         block = charge.block
         if block.kind in kinds and block.size and charge.calls and (name := _offered_by(block)):
-            offer = Offer(project, name)
+            offer = Offer(thread.project, name)
             survey.offer_costs[offer] += charge.cost
             calls[offer] = max(calls.get(offer, 0), charge.calls)
     survey.offer_calls.update(calls)
+    if not thread.subagent:
+        survey.note_times(dict.fromkeys(calls, thread.started or 0))
 
 
 def _offered_by(block: Block) -> str:

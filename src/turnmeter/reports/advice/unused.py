@@ -70,13 +70,18 @@ def _unused_by_scope(selected: Survey, whole: Survey) -> dict[str, Counter[str]]
     for project, name in whole.offer_calls:
         projects_of[name].append(project)
     nowhere = unused_names(whole)
+    withdrawn = whole.withdrawn()
     used = {project: _used_names(whole, project) for project in {x.project for x in selected.offer_costs}}
     costs = defaultdict[str, Counter[str]](Counter)
     for (project, name), cost in selected.offer_costs.items():
         is_the_users = name in nowhere and (len(projects_of[name]) > 1 or len(whole.projects) == 1)
         evidence = projects_of[name] if is_the_users else [project]
         is_known = sum(whole.offer_calls[Offer(own, name)] for own in evidence) >= _LEAST_CALLS
-        if is_known and (is_the_users or (project and not _is_used(name, used[project]))):
+        if (
+            is_known
+            and name not in withdrawn
+            and (is_the_users or (project and not _is_used(name, used[project])))
+        ):
             costs["" if is_the_users else project][name] += cost
     scopes = sorted(costs, key=lambda scope: (scope != "", -costs[scope].total(), scope))[
         : 1 + _MOST_PROJECTS

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Final, NamedTuple, TypeAlias
 
 from turnmeter.engine.attribution import Charge
+from turnmeter.engine.cache.fixes import CODING_AGENTS
 from turnmeter.engine.cache.misses import diagnose
 from turnmeter.model.cost import Money
 from turnmeter.model.thread import Block, Flag, Kind, Thread, Trait
@@ -30,16 +31,18 @@ Found: TypeAlias = Iterator[tuple[Waste, Money]]
 
 def waste_in(thread: Thread, scope: Scope, charges: list[Charge], costs: list[Money]) -> Found:
     """`costs` has one entry for each call, which is zero where the call is not selected."""
-    yield from _carried(charges)
+    yield from _carried(charges, thread.agent in CODING_AGENTS)
     yield from _small_steps(thread, costs)
     if thread.subagent:
         yield from _subagent(thread, costs)
+    elif thread.agent not in CODING_AGENTS and any(block.image for block in thread.blocks):
+        yield Waste("image_model", plain_name(thread.calls[0].setup.model)), sum(costs)
     for miss in diagnose(thread, scope):
         if miss.fix.changes == "habit":  # lifetimes are priced as options
             yield Waste("cache_misses", miss.reason, miss.fix.text), miss.cost
 
 
-def _carried(charges: list[Charge]) -> Found:
+def _carried(charges: list[Charge], is_coding_agent: bool) -> Found:
     """Blocks, at what they cost in every call that carried them."""
     result, base = Kind.TOOL_RESULT, Kind.BASE
     for charge in charges:
@@ -53,7 +56,7 @@ def _carried(charges: list[Charge]) -> Found:
             block.via in _MEMORY_FILES and block.target != "instructions"
         ):  # that is the client's own heading
             yield Waste("memory_files", block.target), charge.cost
-        elif block.kind is base:
+        elif block.kind is base and is_coding_agent:
             yield Waste("base_prompt", ""), charge.cost
 
 
