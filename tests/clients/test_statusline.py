@@ -180,6 +180,17 @@ def test_a_fork_is_not_billed_for_its_parents_calls(home, turnmeter, status):
     )
 
 
+def test_a_fork_stays_right_as_its_transcript_is_cut_and_its_parent_deleted(home, status):
+    inherited = [reply(name, usage(input=100_000), 5) for name in "ab"]
+    parent = claude_log(home, "parent", [user("Go"), *inherited])
+    opening, own = {"type": "queue-operation", "timestamp": at(100)}, reply("c", usage(input=2000), 105)
+    for copied in (inherited, inherited[1:]):
+        path = claude_log(home, "fork", [opening, *copied, own])
+        assert status(path)["session_usd"] == approx(0.01)
+    parent.unlink()
+    assert status(path)["session_usd"] == approx(0.51)
+
+
 def test_subagents_beside_the_transcript(home, status):
     for session in ("s", "other"):
         lines = [reply(session, usage(input=2000), isSidechain=True, agentId=session)]

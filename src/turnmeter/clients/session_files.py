@@ -7,15 +7,21 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
-from typing import Final, TypeAlias
+from typing import Final, NamedTuple
 
 from msgspec import Struct
-
-Stamp: TypeAlias = tuple[int, int, int]  # a file's size, and the times of its last changes
 
 _SUFFIXES: Final = (b".jsonl", b".jsonl.record")
 _HEAD_BYTES: Final = 1 << 16
 _CLOCK_SLACK_SECONDS: Final = 3600
+
+
+class Stamp(NamedTuple):
+    """Changes whenever a file does."""
+
+    size: int
+    modified: int
+    changed: int
 
 
 class Opening(Struct, frozen=True):
@@ -33,7 +39,7 @@ def stamps_of(paths: Iterable[bytes]) -> dict[bytes, Stamp]:
         with suppress(OSError):
             facts = os.stat(path)
             if stat.S_ISREG(facts.st_mode) and facts.st_size:  # opening a pipe would wait
-                found[path] = facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
+                found[path] = Stamp(facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns)
     return found
 
 

@@ -55,26 +55,27 @@ class SessionMemo(Struct):
     @property
     def usd(self) -> float | None:
         is_known = self.files and not self.may_include_parent
-        return sum(file.usd for file in self.files.values()) if is_known else None
+        return sum(file.usd for path, file in self.files.items() if self._is_own(path)) if is_known else None
 
     @property
     def has_unpriced(self) -> bool:
-        return any(file.has_unpriced for file in self.files.values())
+        return any(file.has_unpriced for path, file in self.files.items() if self._is_own(path))
 
     def catch_up(self, prices: Prices, seconds: float) -> None:
         """Reads the known files for about that long at most, and then as long for new related ones."""
+        related = self._related()
         stamps = self._update(prices, time.monotonic() + seconds)
         deadline = time.monotonic() + seconds
-        known = sum(self.neighbours.values())
         unchecked = self._check_neighbours(deadline)
-        if sum(self.neighbours.values()) > known:
+        if self._related() != related:
             stamps = self._update(prices, deadline)
         unread = [path for path, stamp in stamps.items() if self.files[path].stamp != stamp]
-        left = sum(max(1, stamps[path][0] - self.files[path].read_bytes) for path in unread) + len(unchecked)
-        self.unread_share = min(1, left / sum(stamp[0] for stamp in stamps.values())) if left else 0
-        self.may_include_parent = not all(map(self._is_own, unread)) or not all(
-            map(session_files.is_subagent, unchecked)
+        left = sum(max(1, stamps[path].size - self.files[path].read_bytes) for path in unread) + len(
+            unchecked
         )
+        self.unread_share = left / max(left, sum(stamp.size for stamp in stamps.values())) if left else 0
+        possible_parents = [path for path in unread if not self._is_own(path)] + unchecked
+        self.may_include_parent = not all(map(session_files.is_subagent, possible_parents))
 
     def save(self, prices: Prices) -> None:
         with suppress(OSError, OverflowError, UnicodeError):  # a read-only home only costs time
@@ -86,7 +87,11 @@ class SessionMemo(Struct):
                 return
             write_atomically(path, content, durable=False)
 
+    def _related(self) -> list[bytes]:
+        return [path for path, bears in self.neighbours.items() if bears]
+
     def _is_own(self, path: bytes) -> bool:
+        """A related session's transcript is read only to tell which calls are copies."""
         return path not in self.neighbours or session_files.is_subagent(path)
 
     def _check_neighbours(self, deadline: float) -> list[bytes]:
@@ -101,8 +106,8 @@ class SessionMemo(Struct):
         return new
 
     def _update(self, prices: Prices, deadline: float) -> dict[bytes, Stamp]:
-        related = [path for path, bears in self.neighbours.items() if bears]
-        paths = [self.transcript, *session_files.in_subagents_folder(self.transcript), *related]
+        """Reads and prices the files that changed, together with all that share calls with them."""
+        paths = [self.transcript, *session_files.in_subagents_folder(self.transcript), *self._related()]
         stamps = session_files.stamps_of(paths)
         touched: set[int] = set()
         for path in self.files.keys() - stamps.keys():
@@ -131,10 +136,9 @@ class SessionMemo(Struct):
         threads, unread = _threads_of(os.fsdecode(path), deadline - time.monotonic())
         file = self.files[path]
         file.stamp = None if unread else stamp
-        file.read_bytes = stamp[0] - unread
-        file.seeks = array(
-            "Q", [key for thread in threads for call in thread.calls for key in call.seeks]
-        ).tobytes()
+        file.read_bytes = stamp.size - unread
+        seeks = [key for thread in threads for call in thread.calls for key in call.seeks]
+        file.seeks = array("Q", seeks).tobytes()
         if path == self.transcript:
             main = next((thread for thread in threads if not thread.parent), None)
             self.cache_state = cache_state_of(main, prices) if main and not unread else None
@@ -148,7 +152,7 @@ class SessionMemo(Struct):
         _flag_copies([thread for threads in by_file.values() for thread in threads])
         for path, threads in by_file.items():
             amount, unpriced = 0, 0
-            for thread in threads if self._is_own(path) else ():
+            for thread in threads:
                 for call in thread.calls:
                     if not call.flags & Flag.COPY:
                         rates = prices.of(call)
