@@ -12,6 +12,7 @@ from collections import Counter, defaultdict
 from statistics import median
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from quotes import QuotingFetcher, Texts, texts_read
 
 from turnmeter.engine.replay.assumptions import Assumptions
@@ -23,7 +24,7 @@ from turnmeter.engine.replay.scripting import ScriptedThread
 from turnmeter.ingest.discovery import Search
 from turnmeter.ingest.reading import read_file
 from turnmeter.model.cost import dollars
-from turnmeter.model.thread import Thread
+from turnmeter.model.thread import Kind, Thread
 from turnmeter.policy.settings import AS_RAN, Policy
 from turnmeter.query.selection import Scope, Selection
 from turnmeter.rules.prices.lookup import Prices
@@ -39,6 +40,7 @@ REPORTED = {
         Policy(trim=True),
         Policy(trim=True, ttl=300),
         Policy(trim=True, ttl=300, shorten_results=2000),
+        Policy(trim=True, ttl=300, shorten_results=2000, shorten_listings=20),
     ],
     "codex": [Policy(tool_output_limit=limit) for limit in (1000, 2000, 4000)],
 }
@@ -96,7 +98,15 @@ def replayed(works, policy, fetch_factor=1):
     return sum(run(work.scripted.script, policy, SCOPE.prices, assumed).cost for work in works)
 
 
-def report(works, policy, texts):
+def used_names(works):
+    calls = (block for work in works for block in work.thread.blocks if block.kind is Kind.TOOL_CALL)
+    return tuple(sorted({call.target for call in calls if call.tool in ("Skill", "Agent", "Task")}))
+
+
+def report(works, policy, texts, keep_listed=()):
+    name = policy.flags()
+    if policy.shorten_listings:
+        policy = replace(policy, keep_listed=keep_listed)
     total = Bill()
     for work in works:
         total.add(backtest(work, policy, texts)[0])
@@ -104,7 +114,7 @@ def report(works, policy, texts):
     costs = total.cost, replayed(works, policy), replayed(works, policy, fetch_factor=0)
     by_text, by_rates, unfetched = ((baseline - cost) / billed for cost in costs)
     print(
-        f"  {policy.flags():44} {by_text:6.1%} by the text, {by_rates:6.1%} by the rates, {unfetched:6.1%} "
+        f"  {name:58} {by_text:6.1%} by the text, {by_rates:6.1%} by the rates, {unfetched:6.1%} "
         f"with no fetch; {total.tokens_fetched / max(1, total.tokens_set_aside):.0%} came back "
         f"in {total.fetches} calls"
     )
@@ -142,7 +152,7 @@ def main(logs, *options):
         for name, part in parts.items():
             print(f"{agent}, {name}, ${dollars(sum(work.scripted.billed for work in part)):.0f}, saves:")
             for policy in (SEARCHED if "--search" in options else REPORTED)[agent]:
-                report(part, policy, texts)
+                report(part, policy, texts, used_names(own))
         print(f"{agent}, fetch rates on the first half:")
         for name, rate in sorted(fetch_rates(first, MEASURED[agent], texts).items()):
             print(f"  {name}: {rate}")

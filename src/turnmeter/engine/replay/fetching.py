@@ -1,5 +1,6 @@
 """How much of what is set aside the model needs again. `bench/cuts.py` measures the rates."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
 from typing import Final, Literal, NamedTuple, Protocol, TypeAlias
@@ -63,16 +64,19 @@ class TypicalFetcher:
         self._ids = count(FIRST_FETCH_ID)
 
     def set_aside(self, edits: Sequence[Edit], cut: Cut) -> None:
+        sizes = defaultdict[str, list[int]](list)
         for edit in edits:
-            name = rate_name(edit, cut)
+            sizes[rate_name(edit, cut)].append(edit.item.tokens - edit.tokens)
+        for name, removed in sizes.items():
             rate = FETCH_RATES[name]
             tokens, calls = self._coming.get(name, (0, 0))
-            self._coming[name] = (
-                tokens + min(1, self._factor * rate.tokens) * edit.saved,
-                calls + self._factor * rate.calls,
-            )
+            tokens += min(1, self._factor * rate.tokens) * sum(removed)
+            calls += self._factor * rate.calls * len(removed)
+            self._coming[name] = tokens, calls
 
     def fetch_before(self, step: Step) -> Sequence[Item]:
+        if not self._factor:
+            return ()
         for name, (tokens, calls) in self._coming.items():
             pace = FETCH_RATES[name].pace
             self._tokens_due += pace * tokens

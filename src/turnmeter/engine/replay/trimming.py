@@ -13,24 +13,24 @@ _SERVER_TOOL_ID: Final = "srvtoolu_"
 
 
 def trim(context: Context) -> StepHook:
-    instructions = Kind.INSTRUCTIONS  # listings alone are hundreds of items
     trimmed_at = 0  # in calls
     next_look = 0  # the size below which no warm trim can pay
     out_of_reach: set[int] = set()
-    history = context.view(lambda block: block.kind is not instructions)
+    trimmable = context.view(lambda block: trimming.left_behind(block) is not None)
 
     def hook(step: Step) -> None:
         nonlocal trimmed_at, next_look
         out_of_reach.update(_out_of_reach(step))
-        if context.last is None:
-            return
         if context.cache.intact is not None:  # the history was compacted or edited
             next_look = 0
+        if context.calls - trimmed_at < trimming.LEAST_CALLS_BETWEEN or context.last is None:
+            return
         is_cold = _is_cold(context, step, step.time - context.last.time)
         if context.size < next_look and not is_cold:
             return
         moment = _moment(context, step, is_cold, context.calls - trimmed_at)
-        items = [item for item in history() if item.id not in out_of_reach]
+        items = [item for item in trimmable() if item.id not in out_of_reach]
+        items += [item for item in step.entering if item.block.kind is Kind.PROMPT]  # it dates the others
         edits = trimming.trim(items, moment, context.policy)
         if edits and not _has_server_tools(items):
             context.set_aside(edits, "trimmed", step)
@@ -40,7 +40,7 @@ def trim(context: Context) -> StepHook:
             context.bill.trims += step.pricing.is_billed
             trimmed_at = context.calls
             next_look = 0
-        else:
+        elif context.size >= next_look:
             next_look = context.size + trimming.least_growth(items, moment, context.policy)
 
     return hook
