@@ -1,6 +1,6 @@
 """What an analysis may ask of a store, be it the ledger, some files or a team's folder."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple, Protocol, TypeVar
 
 from turnmeter.engine.tallies import Tally
@@ -9,6 +9,7 @@ from turnmeter.query.selection import Scope, Selection
 from turnmeter.rules.prices.lookup import Prices
 
 T = TypeVar("T")
+V = TypeVar("V")
 
 
 class Grain(NamedTuple):
@@ -46,3 +47,12 @@ class Store(Protocol):
         of one over plain values and structs. Where the filters leave out no call of a batch, it gets a scope
         without them, so that reports over different periods share results.
         """
+
+    def analyse_with(
+        self,
+        function: Callable[[Mapping[str, V], Scope, Iterable[Thread]], T],
+        by_thread: Mapping[str, V],
+        scope: Scope,
+        blocks: bool = True,
+    ) -> Iterable[T]:
+        """Like `analyse`, with a value for some threads' ids. A batch gets, and depends on, only its own."""

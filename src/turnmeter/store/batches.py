@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Final, NamedTuple, TypeAlias, TypeVar
 
@@ -20,6 +20,7 @@ from turnmeter.store import cache
 from turnmeter.store.ledger.pool import in_parallel
 
 T = TypeVar("T")
+V = TypeVar("V")
 
 _CALLS_WORTH_A_POOL: Final = 8000
 
@@ -34,6 +35,7 @@ class Batch(NamedTuple):
     has_undated_calls: bool = False
 
 
+Analysis: TypeAlias = Callable[[Scope, Iterable[Thread]], T]
 Job: TypeAlias = tuple[Callable[[Iterable[Thread]], T], Batch]
 
 
@@ -87,15 +89,42 @@ class BatchedStore(ABC):
         self, function: Callable[[Scope, Iterable[Thread]], T], scope: Scope, blocks: bool = True
     ) -> Iterator[T]:
         batches = self.batches(scope.selection, blocks)
+        return self._analyse([function] * len(batches), batches, scope, blocks)
+
+    def analyse_with(
+        self,
+        function: Callable[[Mapping[str, V], Scope, Iterable[Thread]], T],
+        by_thread: Mapping[str, V],
+        scope: Scope,
+        blocks: bool = True,
+    ) -> Iterator[T]:
+        if not by_thread:
+            return self.analyse(partial(function, {}), scope, blocks)
+        batches = self.batches(scope.selection, blocks)
+        functions = [
+            partial(function, {name: by_thread[name] for name in names if name in by_thread})
+            for names in self._analyse([_thread_ids] * len(batches), batches, scope, blocks)
+        ]
+        return self._analyse(functions, batches, scope, blocks)
+
+    def _analyse(
+        self, functions: Sequence[Analysis[T]], batches: list[Batch], scope: Scope, blocks: bool
+    ) -> Iterator[T]:
+        """Runs each function on the batch in its place."""
         scopes = {False: scope, True: replace(scope, selection=scope.selection.only(OF_CONTENT))}
-        functions = {is_whole: partial(_packed, function, own) for is_whole, own in scopes.items()}
-        jobs = [(functions[batch.is_whole], batch) for batch in batches]
+        pairs = list(zip(functions, batches, strict=True))
+        jobs = [(partial(_packed, function, scopes[batch.is_whole]), batch) for function, batch in pairs]
         if any(batch.digest is None for batch in batches):
             return map(cache.unpack, self.run(jobs))
-        questions = {x: cache.key_of(cache.surroundings(), functions[x], blocks) for x in functions}
+        settings = {
+            is_whole: cache.key_of(cache.surroundings(), own, blocks) for is_whole, own in scopes.items()
+        }
         # Calls with no time are priced at the rates of the moment.
         now = time.time() // QUARTER_HOUR
-        keys = [cache.key_of(questions[x.is_whole], x.digest, x.has_undated_calls and now) for x in batches]
+        keys = [
+            cache.key_of(function, settings[batch.is_whole], batch.digest, batch.has_undated_calls and now)
+            for function, batch in pairs
+        ]
         return self._reusing(jobs, keys)
 
     def _reusing(self, jobs: Sequence[Job[bytes]], keys: list[str]) -> Iterator[Any]:
@@ -125,3 +154,7 @@ def _packed(
     function: Callable[[Scope, Iterable[Thread]], object], scope: Scope, threads: Iterable[Thread]
 ) -> bytes:
     return cache.pack(function(scope, map(scope.selection.cut, threads)))
+
+
+def _thread_ids(scope: Scope, threads: Iterable[Thread]) -> list[str]:
+    return [thread.id for thread in threads]

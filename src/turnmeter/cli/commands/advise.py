@@ -71,7 +71,9 @@ def command(
     ]
     output.emit(report, rows, lambda: empty or draw_advice(report, offer=not (applies or inputs.demo)))
     if applies:
-        apply_proposals([_proposal(advice) for advice in report.advice if advice.settings], yes)
+        # Only the user's whole history can show that a skill or a tool is never used.
+        sure = (advice for advice in report.advice if is_own or "remove_tools" not in advice.policy)
+        apply_proposals([_proposal(advice) for advice in sure if advice.settings], yes)
     return None
 
 

@@ -1,8 +1,8 @@
 """Replays many threads under many policies, each distinct replay once."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -20,6 +20,8 @@ from turnmeter.model.thread import Depth, Thread
 from turnmeter.policy.settings import AS_RAN, Policy
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
+
+T = TypeVar("T")
 
 Trial: TypeAlias = tuple[Policy, Assumptions]
 
@@ -126,7 +128,7 @@ class Replayer:
 
 
 def _replay_threads(
-    around: Surroundings, trials: Sequence[Trial], scope: Scope, threads: Iterable[Thread]
+    trials: Sequence[Trial], around: Surroundings, scope: Scope, threads: Iterable[Thread]
 ) -> Outcomes:
     outcomes = Outcomes({trial: Outcome() for trial in trials})
     sized = any(needs_blocks(policy) for policy, _ in trials)
@@ -141,9 +143,31 @@ def _replay_threads(
     return outcomes
 
 
+def in_batches(
+    store: Store,
+    scope: Scope,
+    around: Surroundings,
+    replay: Callable[[Surroundings, Scope, Iterable[Thread]], T],
+    blocks: bool,
+) -> Iterable[T]:
+    """Each batch is told only of its own threads' neighbours, so a new session leaves the others cached."""
+    function = partial(_with_neighbours, replay, around._replace(neighbours={}))
+    return store.analyse_with(function, around.neighbours, scope, blocks)
+
+
+def _with_neighbours(
+    replay: Callable[[Surroundings, Scope, Iterable[Thread]], T],
+    around: Surroundings,
+    neighbours: Mapping[str, Neighbours],
+    scope: Scope,
+    threads: Iterable[Thread],
+) -> T:
+    return replay(around._replace(neighbours=dict(neighbours)), scope, threads)
+
+
 def replay_all(store: Store, scope: Scope, around: Surroundings, trials: Sequence[Trial]) -> Outcomes:
     outcomes = Outcomes({trial: Outcome() for trial in trials})
     blocks = around.has_bodies or any(needs_blocks(policy) for policy, _ in trials)
-    for part in store.analyse(partial(_replay_threads, around, trials), scope, blocks):
+    for part in in_batches(store, scope, around, partial(_replay_threads, trials), blocks):
         outcomes.merge(part)
     return outcomes

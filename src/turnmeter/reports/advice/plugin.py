@@ -69,8 +69,10 @@ def _paying_levers(search: Search, survey: Survey) -> Stack:
 def with_plugin(search: Search, survey: Survey, base: Stack, chosen: Stack, lifetimes: list[Option]) -> Stack:
     """The chosen options and the plugin, beside which another cache lifetime may pay."""
     plugin = as_one(_levers(survey))
-    best = search.best_of_families((*base, plugin), lifetimes)
-    new = [option for option in best if option not in chosen]
+    own, *beside = search.pricer.savings([(*base, plugin), *((*base, plugin, x) for x in lifetimes)])
+    if not search.is_worthwhile(plugin, own):
+        return chosen
+    new = [option for option in search.best_of(lifetimes, beside) if option not in chosen]
     replaced = {option.family for option in new}
     return *(option for option in chosen if option.family not in replaced), plugin, *map(_after_plugin, new)
 

@@ -25,7 +25,7 @@ from turnmeter.reports.advice.survey import Survey
 Stack: TypeAlias = tuple[Option, ...]
 
 SEARCHED_CALLS: Final = 6000  # of an agent; beyond this, options are chosen on a sample
-PRICED_CALLS: Final = 200_000  # beyond this, the chosen ones are priced on a sample too
+PRICED_CALLS: Final = 100_000  # beyond this, the chosen ones are priced on a sample too
 
 
 class Saving(Struct):
@@ -106,18 +106,20 @@ class Pricer:
         sized = any(map(needs_blocks, policies))
         # Wording is no part of what is replayed, and must not tell cached results apart.
         bare = [tuple(replace(option, change="", how=()) for option in stack) for stack in stacks]
-        replay = partial(_replay_stacks, around, bare, sized, ranged)
-        for part in self._store.analyse(replay, self._scope, sized or around.has_bodies):
+        replay = partial(_replay_stacks, bare, sized, ranged)
+        for part in self._store.analyse_with(
+            replay, around.neighbours, self._scope, sized or around.has_bodies
+        ):
             for total, saving in zip(totals, part, strict=True):
                 total.add(saving)
         return totals if self._factor == 1 else [total.scaled(self._factor) for total in totals]
 
 
 def _replay_stacks(
-    around: Surroundings,
     stacks: Sequence[Stack],
     sized: bool,
     ranged: bool,
+    around: Surroundings,
     scope: Scope,
     threads: Iterable[Thread],
 ) -> list[Saving]:

@@ -29,8 +29,10 @@ class Search(NamedTuple):
 
     def best_of_families(self, base: Stack, options: list[Option]) -> Stack:
         """The worthwhile options on top of the base: one of each family, the largest saving first."""
+        return self.best_of(options, self.pricer.savings([(*base, option) for option in options]))
+
+    def best_of(self, options: list[Option], savings: list[Saving]) -> Stack:
         families = defaultdict[str, list[Priced]](list)
-        savings = self.pricer.savings([(*base, option) for option in options])
         for option, saving in zip(options, savings, strict=True):
             if self.is_worthwhile(option, saving):
                 families[option.family].append((option, saving))
@@ -60,13 +62,19 @@ class Search(NamedTuple):
 
     def priced(self, base: Stack, chosen: Stack) -> list[Priced]:
         """Each on top of the base and of those before it, less any that turns out not to be worth it."""
+        # Trims are slow to replay, so what stands before the first is made final on its own.
+        split = next((at for at, option in enumerate(chosen) if option.kind == "plugin"), 0)
+        early = self._priced(base, chosen[:split])
+        return early + self._priced(base + tuple(option for option, _ in early), chosen[split:])
+
+    def _priced(self, base: Stack, chosen: Stack) -> list[Priced]:
         savings = self.pricer.savings([base + chosen[: end + 1] for end in range(len(chosen))], ranged=True)
         entries = list(zip(chosen, savings, strict=True))
         is_kept = [self.is_worthwhile(*entry) for entry in entries]
         weak = is_kept.index(False) if False in is_kept else len(entries)
         if not any(is_kept[weak:]):  # nothing was priced on top of what goes
             return entries[:weak]
-        return self.priced(base, chosen[:weak] + chosen[weak + 1 :])
+        return entries[:weak] + self._priced(base + chosen[:weak], chosen[weak + 1 :])
 
 
 def _best(family: list[Priced]) -> Priced:

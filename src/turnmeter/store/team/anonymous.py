@@ -1,6 +1,6 @@
 """A store whose threads lose their names before any analysis sees them, so that no figure can leak one."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, lru_cache, partial
 from typing import Final, TypeVar
 
@@ -20,6 +20,7 @@ from turnmeter.store.redaction import Redaction
 from turnmeter.store.team.key import TeamKey
 
 T = TypeVar("T")
+V = TypeVar("V")
 
 _PURPOSES: Final = (
     "advisor",
@@ -187,6 +188,15 @@ class AnonymousStore:
     ) -> Iterable[T]:
         """Nothing is kept, since the pseudonyms last for one run."""
         return self.map(partial(function, scope), scope.selection, blocks)
+
+    def analyse_with(
+        self,
+        function: Callable[[Mapping[str, V], Scope, Iterable[Thread]], T],
+        by_thread: Mapping[str, V],
+        scope: Scope,
+        blocks: bool = True,
+    ) -> Iterable[T]:
+        return self.analyse(partial(function, by_thread), scope, blocks)
 
 
 def _hidden(names: _Pseudonyms, selection: Selection, threads: Iterable[Thread]) -> Iterator[Thread]:
