@@ -129,6 +129,12 @@ def dollars_for(served):
     return factor * sum(count * rate for count, rate in zip(counts, rates, strict=True)) / 1e6
 
 
+def shows_content(turnmeter, run):
+    return any(
+        row["kind"] == "tool result" for row in turnmeter.json("profile", *run.logs, "--by", "kind")["rows"]
+    )
+
+
 def assert_ledger_is_exact(turnmeter, provider, run, setup, ending):
     billed = [served for served in provider.served if served.usage.prompt]
     total = turnmeter.json("report", *run.logs)["total"]
@@ -137,9 +143,7 @@ def assert_ledger_is_exact(turnmeter, provider, run, setup, ending):
     assert (total["calls"], counted) == (len(billed), provider.totals())
     assert total["cost_usd"] == pytest.approx(dollars, abs=1e-9)
     assert (total["unpriced_tokens"], total["calls_without_usage"]) == (0, 0)
-    # A profile that is all side calls would add up too.
-    kinds = {row["kind"] for row in turnmeter.json("profile", *run.logs, "--by", "kind")["rows"]}
-    assert "tool result" in kinds
+    assert shows_content(turnmeter, run)  # a bill of side calls alone would add up too
     print(
         f"\n| {setup.__name__} | {drivers.version_of(run.command[0])} | {ending} | {len(billed)} "
         f"| {sum(provider.totals()):,} | {sum(counted):,} | ${dollars:.5f} | ${total['cost_usd']:.5f} |"
@@ -171,7 +175,10 @@ def test_a_killed_session(setup, provider, turnmeter, home):
         with started(run, provider.url, home) as client:
             wait_until(lambda: model.is_hanging.is_set() or client.poll() is not None)
             assert model.is_hanging.is_set(), (home / "output.txt").read_text()
-            wait_until(lambda: turnmeter.tokens(*run.logs) == provider.totals())  # some write with a delay
+            # Some clients write their logs with a delay, and Copilot its two at different times.
+            wait_until(
+                lambda: turnmeter.tokens(*run.logs) == provider.totals() and shows_content(turnmeter, run)
+            )
     finally:
         model.is_abandoned.set()
     assert client.returncode == -signal.SIGKILL
