@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 from turnmeter.engine.replay.assumptions import Assumptions, kind_and_harsh
 from turnmeter.engine.replay.bill import Bill
 from turnmeter.engine.replay.loop import needs_blocks
-from turnmeter.engine.replay.trials import Replayer, Surroundings, surroundings_of
+from turnmeter.engine.replay.trials import Replayer, Surroundings, in_batches, surroundings_of
 from turnmeter.model.cost import Money
 from turnmeter.model.thread import Thread
 from turnmeter.policy.settings import Policy
@@ -107,9 +107,7 @@ class Pricer:
         # Wording is no part of what is replayed, and must not tell cached results apart.
         bare = [tuple(replace(option, change="", how=()) for option in stack) for stack in stacks]
         replay = partial(_replay_stacks, bare, sized, ranged)
-        for part in self._store.analyse_with(
-            replay, around.neighbours, self._scope, sized or around.has_bodies
-        ):
+        for part in in_batches(self._store, self._scope, around, replay, sized or around.has_bodies):
             for total, saving in zip(totals, part, strict=True):
                 total.add(saving)
         return totals if self._factor == 1 else [total.scaled(self._factor) for total in totals]
