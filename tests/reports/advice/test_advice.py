@@ -67,10 +67,11 @@ def test_the_three_classes_come_in_order_and_add_up_to_what_whatif_says(turnmete
     classes = [advice["loses"] for advice in report["advice"]]
     assert classes[:2] == ["nothing", "recoverable"] and set(classes[2:]) <= {"context"}
     for entry in (report, *report["advice"]):
-        assert entry["range_usd"][0] <= entry["saving_usd"] < entry["range_usd"][1]
+        assert entry["range_usd"][0] <= entry["saving_usd"] <= entry["range_usd"][1]
     assert [advice["loses"] for advice in report["alternatives"]] == ["context"]
     assert report["saving_usd"] == approx(sum(advice["saving_usd"] for advice in report["advice"]))
     together = turnmeter.json("whatif", *Policy.of(report["policies"]["claude-code"]).flags().split())
+    assert report["saving_usd"] == approx(together["saving_usd"])
     assert report["range_usd"] == approx(
         [together["baseline_usd"] - end for end in together["range_usd"][::-1]]
     )

@@ -49,9 +49,9 @@ class Adviser:
 
     def alternatives(self, advice: list[Priced]) -> list[Priced]:
         """What is left for someone who does not want the plugin, on top of the lifetimes that are advised."""
-        if not any(option.kind == "plugin" for option, _ in advice):
+        if not any(entry.option.kind == "plugin" for entry in advice):
             return []
-        lifetimes = (option for option, _ in advice if option.loses == "nothing" and not option.is_removal)
+        lifetimes = (option for option, *_ in advice if option.loses == "nothing" and not option.is_removal)
         base = (*self._base, *lifetimes)
         return self._pricing.priced(base, self._search.best_of_families(base, self._losing("context")))
 

@@ -37,8 +37,8 @@ def advise(store: Store, scope: Scope, in_force: InForce = NOTHING_IN_FORCE) -> 
         adviser = Adviser(store, own, agent, survey, unfiltered[agent], in_force)
         entries += (advice := adviser.advice())
         alternatives += adviser.alternatives(advice)
-    entries.sort(key=lambda entry: list(LEAST_SHARES).index(entry[0].loses))
-    options = [option for option, _ in entries]
+    entries.sort(key=lambda entry: list(LEAST_SHARES).index(entry.option.loses))
+    options = [entry.option for entry in entries]
     advised = {line for option in options for line in option.how}
     findings = [
         finding
@@ -84,22 +84,23 @@ def _general(options: list[Option]) -> list[Option]:
 def _total(entries: list[Priced]) -> tuple[Money, list[Money]]:
     """The sum of the middles, and the sums that bound it."""
     total = Saving()
-    for _, saving in entries:
-        total.add(saving)
-    middle = sum(saving.middle for _, saving in entries)
+    for entry in entries:
+        total.add(entry.saving)
+    middle = sum(entry.middle for entry in entries)
     return middle, [middle, *total.range]
 
 
 def _rows(entries: list[Priced], surveys: dict[str, Survey], billed: Money) -> list[Advice]:
     left = {agent: survey.bill for agent, survey in surveys.items()}  # once all the changes are made
-    for option, saving in entries:
-        left[option.agent] -= saving.middle
+    for entry in entries:
+        left[entry.option.agent] -= entry.middle
     step_costs = {agent: left[agent] / survey.calls.total() for agent, survey in surveys.items()}
-    return [_advice(option, saving, billed, step_costs[option.agent]) for option, saving in entries]
+    return [_advice(entry, billed, step_costs[entry.option.agent]) for entry in entries]
 
 
-def _advice(option: Option, saving: Saving, billed: Money, cost_per_step: float) -> Advice:
-    low, high = saving.range
+def _advice(entry: Priced, billed: Money, cost_per_step: float) -> Advice:
+    option, saving, middle = entry
+    ends = middle, *saving.range
     usual = saving.usual
     is_lossless = option.loses == "nothing"
     return Advice(
@@ -108,9 +109,9 @@ def _advice(option: Option, saving: Saving, billed: Money, cost_per_step: float)
         kind=option.kind,
         loses=option.loses,
         lossless=is_lossless,
-        saving_usd=dollars(saving.middle),
-        range_usd=(dollars(low), dollars(high)),
-        saving_share=saving.middle / billed,
+        saving_usd=dollars(middle),
+        range_usd=(dollars(min(ends)), dollars(max(ends))),
+        saving_share=middle / billed,
         compactions=-usual.compactions,
         restarts=-usual.restarts,
         seconds_waited=-usual.seconds_waited or 0,
@@ -118,9 +119,7 @@ def _advice(option: Option, saving: Saving, billed: Money, cost_per_step: float)
         trims=-usual.trims,
         tokens_set_aside=-usual.tokens_set_aside,
         fetches=-usual.fetches,
-        extra_steps_to_erase=None
-        if is_lossless or cost_per_step <= 0
-        else round(saving.middle / cost_per_step),
+        extra_steps_to_erase=None if is_lossless or cost_per_step <= 0 else round(middle / cost_per_step),
         policy=policy_of([option]).written(),
         threads=option.threads,
         project=option.project or None,

@@ -8,13 +8,19 @@ from turnmeter.model.cost import DOLLAR, Money
 from turnmeter.reports.advice.options import Option, as_one
 from turnmeter.reports.advice.savings import Pricer, Saving, Stack
 
-Priced: TypeAlias = tuple[Option, Saving]
+_Trial: TypeAlias = tuple[Option, Saving]
 
 LEAST_SHARES: Final = {"nothing": 0.005, "recoverable": 0.01, "context": 0.03}  # of the agent's bill
 LEAST_LOSSY_SAVING: Final = DOLLAR // 20
 NEARLY_AS_GOOD: Final = 0.8  # of the best threshold's saving; the one that loses least among these wins
 _INTERDEPENDENT: Final = ("cache", "prefix", "ttl")  # each may pay only once the others are in place
 _THRESHOLDS: Final = ("compaction", "tool_output_token_limit")
+
+
+class Priced(NamedTuple):
+    option: Option
+    saving: Saving
+    middle: Money  # what it adds to the middle of the whole stack's range, so that these add up
 
 
 class Search(NamedTuple):
@@ -32,7 +38,7 @@ class Search(NamedTuple):
         return self.best_of(options, self.pricer.savings([(*base, option) for option in options]))
 
     def best_of(self, options: list[Option], savings: list[Saving]) -> Stack:
-        families = defaultdict[str, list[Priced]](list)
+        families = defaultdict[str, list[_Trial]](list)
         for option, saving in zip(options, savings, strict=True):
             if self.is_worthwhile(option, saving):
                 families[option.family].append((option, saving))
@@ -65,9 +71,16 @@ class Search(NamedTuple):
         # Trims are slow to replay, so what stands before the first is made final on its own.
         split = next((at for at, option in enumerate(chosen) if option.kind == "plugin"), 0)
         early = self._priced(base, chosen[:split])
-        return early + self._priced(base + tuple(option for option, _ in early), chosen[split:])
+        late = self._priced(base + tuple(option for option, _ in early), chosen[split:])
+        entries = []
+        stacked = Saving()
+        for option, saving in early + late:
+            before = stacked.middle
+            stacked.add(saving)
+            entries.append(Priced(option, saving, stacked.middle - before))
+        return entries
 
-    def _priced(self, base: Stack, chosen: Stack) -> list[Priced]:
+    def _priced(self, base: Stack, chosen: Stack) -> list[_Trial]:
         savings = self.pricer.savings([base + chosen[: end + 1] for end in range(len(chosen))], ranged=True)
         entries = list(zip(chosen, savings, strict=True))
         is_kept = [self.is_worthwhile(*entry) for entry in entries]
@@ -77,7 +90,7 @@ class Search(NamedTuple):
         return entries[:weak] + self._priced(base + chosen[:weak], chosen[weak + 1 :])
 
 
-def _best(family: list[Priced]) -> Priced:
+def _best(family: list[_Trial]) -> _Trial:
     best = max(family, key=lambda entry: entry[1].middle)
     if best[0].family not in _THRESHOLDS:
         return best
