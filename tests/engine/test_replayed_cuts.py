@@ -81,3 +81,13 @@ def test_a_tool_that_only_a_program_calls_is_not_removed(turnmeter, home):
     assert savings[0] == 0 < savings[1]
     assert "orders" not in turnmeter("profile", path).stdout.partition("never called")[2].partition("\n\n")[0]
     assert "wiki" in turnmeter("profile", path).stdout.partition("never called")[2]
+
+
+def test_a_cut_that_this_agent_cannot_make_says_so(turnmeter, home):
+    claude_log(home, "s", growing(3))
+    assert "works only in codex" in turnmeter("whatif", "--tool-output-limit", "2k").stdout
+    assert "works only" not in turnmeter("whatif", "--trim").stdout
+
+
+def test_a_fetch_factor_must_be_a_number(turnmeter):
+    assert "nan" in turnmeter("whatif", "--demo", "--trim", "--fetches", "nan", exit_code=2).stderr

@@ -7,7 +7,7 @@ from msgspec import UNSET, Struct, UnsetType, convert
 from msgspec.structs import asdict
 
 from turnmeter.engine.replay.assumptions import Assumptions, Stated, extremes_for
-from turnmeter.engine.replay.compatibility import check_compatibility
+from turnmeter.engine.replay.compatibility import check_agents, check_compatibility
 from turnmeter.engine.replay.explaining import assumptions_of
 from turnmeter.engine.replay.trials import Outcome, Outcomes, replay_all, surroundings_of
 from turnmeter.model.cost import dollars
@@ -83,11 +83,13 @@ def whatif(
     stated: Stated | None = None,
 ) -> WhatIf:
     """`blind` adds a replay from times and sizes alone, which shows the cache model's own error."""
-    tallies = [(tally, rates) for _, tally, rates in priced_tallies(store, scope)]
-    measured = bill_of(tallies)
-    setups = {tally.setup: tally.time for tally, _ in tallies}
+    tallies = list(priced_tallies(store, scope))
+    measured = bill_of((tally, rates) for _, tally, rates in tallies)
+    setups = {tally.setup: tally.time for _, tally, _ in tallies}
+    agents = {thread.agent for thread, _, _ in tallies}
     policies = [policy, *(sweep.policies if sweep else ())]
     warnings = [note for each in policies for note in check_compatibility(each, setups, scope.prices)]
+    warnings += [note for each in policies for note in check_agents(each, agents)]
     around = surroundings_of(store, scope, policies)._replace(stated=stated or Stated())
 
     usual, from_sizes = Assumptions(), Assumptions(blind=True)

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from turnmeter.cli.empty import why_empty
-from turnmeter.cli.options.amounts import SHARE
+from turnmeter.cli.options.amounts import SHARE, Amount
 from turnmeter.cli.options.common import input_options
 from turnmeter.cli.options.policy import policy_options, replay_rows, require_prices
 from turnmeter.cli.output import Output, output_options
@@ -29,7 +29,7 @@ from turnmeter.store.inputs import Inputs
 @click.option("--digest", type=SHARE, help="Assume either hands back this share of its reading.")
 @click.option(
     "--fetches",
-    type=click.FloatRange(0, 10),
+    type=Amount("factor", "0, 0.5 or 2, up to 10", most=10),
     metavar="FACTOR",
     help="Assume this many times the usual fetching of removed text; 0 for none.",
 )

@@ -1,6 +1,6 @@
 """What a policy needs of the models it runs on, and what its replay takes for granted."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Final, TypeAlias
 
 from turnmeter.errors import TurnmeterError
@@ -20,6 +20,19 @@ _NEEDS: Final[dict[str, tuple[_Allows, str]]] = {
     "programmatic": (lambda _, rules, __: rules.calls_from_code, "call tools from code in Anthropic's way"),
     "detail": (lambda policy, _, details: policy.detail in details, "have that level of detail"),
 }
+_ENFORCED_IN: Final = {
+    "shorten_listings": "claude-code",
+    "shorten_results": "claude-code",
+    "trim": "claude-code",
+    "tool_output_limit": "codex",
+}
+
+
+def check_agents(policy: Policy, agents: Collection[str]) -> Iterator[str]:
+    """Warns of a setting that is priced for agents in which nothing enforces it."""
+    for name, able in _ENFORCED_IN.items():
+        if getattr(policy, name) and (others := sorted(set(agents) - {able})):
+            yield f"{flag_of(name)} works only in {able}, but is priced for {', '.join(others)} here."
 
 
 def check_compatibility(

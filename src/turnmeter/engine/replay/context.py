@@ -1,6 +1,6 @@
 """The context of a thread while it is replayed, and the bill that it runs up."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Final, TypeAlias
 
 from msgspec import Struct
@@ -63,14 +63,14 @@ class Context:
                 self._offsets[item.id] = offset
                 offset += item.tokens
 
-    def view(self, is_wanted: Callable[[Block], object]) -> Callable[[], list[Item]]:
+    def view(self, is_wanted: Callable[[Block], object]) -> Callable[[], Iterator[Item]]:
         """A function that lists the items of one sort, in time that does not grow with the others."""
         ids: list[int] = []
         self._views.append((is_wanted, ids))
 
-        def wanted_items() -> list[Item]:
+        def wanted_items() -> Iterator[Item]:
             ids[:] = filter(self.items.__contains__, ids)
-            return list(map(self.items.__getitem__, ids))
+            yield from map(self.items.__getitem__, ids)
 
         return wanted_items
 
