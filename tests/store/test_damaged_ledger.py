@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from transcripts import claude_log, reply, usage
 
 from turnmeter.cli import turnmeter as command
+from turnmeter.store.ledger.schema import FORMAT_VERSION
 from turnmeter.store.ledger.store import ledger_path
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "ledger-v1.sqlite"
@@ -21,8 +22,10 @@ def ledger():
     return shutil.copyfile(FIXTURE, ledger_path())
 
 
-def test_format_1_stays_readable(turnmeter, ledger, home):
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_every_format_stays_readable(turnmeter, ledger, home, version):
     """make_ledger.py works these figures out."""
+    shutil.copyfile(FIXTURE.with_name(f"ledger-v{version}.sqlite"), ledger)
     rows = turnmeter.json("report", "--by", "agent")["rows"]
     assert {row["agent"]: (row["calls"], row["cost_usd"]) for row in rows} == {
         "claude-code": (5, 0.18),

@@ -1,5 +1,7 @@
 """What the first release stored opens whole, and without its secrets. make_secrets.py gives the figures."""
 
+import json
+import runpy
 import shutil
 import subprocess
 import sys
@@ -76,6 +78,20 @@ main()
     assert subprocess.run([sys.executable, "-c", dying, "report"], check=False).returncode == 9
     assert turnmeter.tokens() == TOKENS
     assert files_with_secrets(store) == []
+
+
+def test_several_commands_migrate_at_once(store):
+    command = [sys.executable, "-m", "turnmeter", "report", "--json"]
+    runs = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(3)]
+    assert [json.loads(run.communicate()[0])["total"]["calls"] for run in runs] == [31] * 3
+    assert files_with_secrets(store) == []
+
+
+def test_a_new_log_leaves_no_secret(turnmeter, home):
+    runpy.run_path(str(Path(__file__).with_name("make_secrets.py")))["write_log"](home)
+    assert turnmeter.tokens()[0] == 66_000
+    assert targets(turnmeter) >= HARMLESS
+    assert files_with_secrets(ledger_path().parent) == []
 
 
 def test_an_old_ledger_is_imported_without_its_secrets_and_left_as_it_is(turnmeter, tmp_path):

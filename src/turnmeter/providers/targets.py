@@ -103,7 +103,8 @@ def describe_call(tool: str, arguments: Raw | bytes | str) -> tuple[str, int]:
         patched = _PATCHED_FILE.search(arguments if isinstance(arguments, str) else str(arguments, "latin-1"))
         return (as_file(patched[1]), Trait.EDITS) if patched else ("", traits)
     if path := given.file_path or given.path or given.filePath or given.absolute_path or given.notebook_path:
-        return _file_or_host(tool, path), traits
+        host = host_of(path)
+        return (host, 0) if host else (_file(tool, path), traits)  # a host is no file to read or edit
     if name := given.skill or given.subagent_type:
         return as_name(name) if Takes.NAMES in _takes(tool) else "", traits
     if command := given.command or given.cmd:
@@ -143,8 +144,8 @@ def recheck_target(tool: str, target: str, traits: int) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _file_or_host(tool: str, path: str) -> str:
-    return host_of(path) or (as_file(path) if Takes.FILES in _takes(tool) else as_evident_file(path))
+def _file(tool: str, path: str) -> str:
+    return as_file(path) if Takes.FILES in _takes(tool) else as_evident_file(path)
 
 
 @lru_cache(maxsize=1024)
