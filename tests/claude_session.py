@@ -13,8 +13,18 @@ import pytest
 from standin import Clock, StandIn
 
 # Other plugins see this one's clock.
-CLOCK_PLUGIN = """export function register(on) {
-  on("clock.now", async ($, e, next) => ({ value: Date.now() + 1000 * Number(await $.fs.read(%s)) }))
+CLOCK_PLUGIN = """async function moved($, time) {
+  const jumps = JSON.parse(await $.fs.read(%s))
+  return jumps.reduce((sum, [made, length]) => sum + (1000 * made <= time ? 1000 * length : 0), time)
+}
+export function register(on) {
+  on("clock.now", async ($, e, next) => ({ value: await moved($, Date.now()) }))
+  on("session.usage", async ($, e, next) => {
+    const { value } = await next(e)
+    if (!value.promptCache?.expiresAt) return { value }
+    const expiresAt = (await moved($, value.promptCache.expiresAt - 300000)) + 300000
+    return { value: { ...value, promptCache: { ...value.promptCache, expiresAt } } }
+  })
 }"""
 TIMESTAMP = re.compile(r'(?<="timestamp":")[^"]+')
 
@@ -49,8 +59,8 @@ class ClaudeSession:
         for name, content in {
             ".claude-plugin/plugin.json": '{"name": "clock"}',
             "hooks/hooks.json": '{"modules": ["./mod.js"]}',
-            "hooks/mod.js": CLOCK_PLUGIN % json.dumps(str(self._clock / "offset")),
-            "offset": "0",
+            "hooks/mod.js": CLOCK_PLUGIN % json.dumps(str(self._clock / "jumps")),
+            "jumps": "[]",
         }.items():
             (self._clock / name).parent.mkdir(parents=True, exist_ok=True)
             (self._clock / name).write_text(content)
@@ -108,7 +118,7 @@ class ClaudeSession:
         assert seconds >= 3600
         self.provider.clock.advance(seconds)
         self._jumps.append((time.time(), seconds))
-        (self._clock / "offset").write_text(str(sum(length for _, length in self._jumps)))
+        (self._clock / "jumps").write_text(json.dumps(self._jumps))
 
     def close(self):
         """Ends the client, and moves the times in its logs by the jumps of the clock."""

@@ -37,10 +37,10 @@ class Conversation:
         ]
 
     def _calibrate(self, estimates: list[float]) -> None:
-        """The provider measured the first prompt, and everything up to the latest answer."""
+        """The provider measured the first prompt, and everything before the latest answer."""
         state = self.request.state
         answers = [number for number, message in enumerate(self.messages) if message.role == "assistant"]
-        measured = answers[-1] + 1
+        measured = answers[-1]
         grown = sum(estimates[1:measured])
         scale = (state.size - state.floor) / grown if grown >= _LEAST_TO_CALIBRATE else 1
         self.scale = min(max(scale, _LEAST_SCALE), _MOST_SCALE)

@@ -13,7 +13,7 @@ class ThreadState(_Message):
     """A thread just after its latest call."""
 
     model: str
-    size: int  # that call's prompt and answer
+    size: int  # of that call's prompt
     floor: int  # the smallest prompt so far
     lifetime: int  # of the cache
     called_at: float

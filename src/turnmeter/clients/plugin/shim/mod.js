@@ -5,6 +5,7 @@ import { WORKER } from "./worker-command.js"
 const TIMEOUT_MS = 5000
 const MOST_FAILURES = 3 // in a row; then the worker is left alone until Claude Code starts again
 const PIECE = /[^]{1,500000}/gu // one write may have 4 MiB
+const LONG = /^[^]{500}/ // a shorter result never reaches the plugin
 // Claude Code replaces the history only in a compaction. These values make it offer one before its next call.
 const LOW_SHARE = "0.00011"
 const ANY_WINDOW = "999911"
@@ -138,14 +139,29 @@ async function secondsUntilCold($, { calledAt, lifetime }) {
   return calledAt + lifetime - (await $.clock.now()) / 1000
 }
 
-// Between a trim and the next call, the thread's size is not known.
-function isMeasured(thread) {
-  return thread.state && thread.callsSinceTrim !== 0
+function noteCall(thread, call) {
+  thread.state = { ...call, floor: Math.min(call.size, thread.state?.floor ?? call.size) }
+}
+
+// Whether the thread's state is that of its history. It is not between a compaction and the next call.
+async function measure($, agentId) {
+  const thread = threadOf(agentId)
+  if (agentId) return Boolean(thread.state)
+  const { promptCache: cache } = await $.session.usage()
+  if (!cache) return Boolean(thread.state) // just after a resume, the worker read it from the log
+  if (!(cache.recacheTokens && cache.expiresAt)) return false
+  const lifetime = cache.ttl === "1h" ? 3600 : 300
+  const model = await $.session.model()
+  noteCall(thread, { model, size: cache.recacheTokens, lifetime, calledAt: cache.expiresAt / 1000 - lifetime })
+  return true
 }
 
 async function beforeCall($, agentId) {
   const thread = threadOf(agentId)
-  if (!isMeasured(thread) || !thread.canRead) return
+  if (thread.isDue) await restoreThreshold($)
+  Object.assign(thread, { isInTurn: true, isDue: false, metLowThreshold: Boolean(lowered) })
+  if (thread.callsSinceTrim !== undefined) thread.callsSinceTrim += 1
+  if (!thread.canRead || !(await measure($, agentId))) return
   if (thread.state.size < thread.askAt && (await secondsUntilCold($, thread.state)) > 0) return
   const answer = await ask($, "check", await historyOf($, agentId))
   Object.assign(thread, answer)
@@ -153,32 +169,21 @@ async function beforeCall($, agentId) {
 }
 
 async function coldWarning($) {
-  const thread = threadOf()
-  const isCold = isMeasured(thread) && (await secondsUntilCold($, thread.state)) <= 0
+  const isCold = (await measure($)) && (await secondsUntilCold($, threadOf().state)) <= 0
   return isCold ? await ask($, "warn", await historyOf($)) : null
 }
 
-async function scheduleWarning($) {
+function clearWarning($) {
   warningTimer?.cancel()
-  if (!isInteractive) return
-  $.ui.status(undefined)
-  const { state } = threadOf()
-  if (!state) return
-  const delay = 1000 * Math.max(0, await secondsUntilCold($, state)) + 100
-  warningTimer = $.clock.after(delay, async () => $.ui.status((await coldWarning($)) ?? undefined))
+  if (isInteractive) $.ui.status(undefined)
 }
 
-function afterCall(thread, usage, calledAt) {
-  const prompt = usage.input_tokens + usage.cache_creation_input_tokens + usage.cache_read_input_tokens
-  const written = usage.ephemeral_1h_input_tokens ? 3600 : usage.cache_creation_input_tokens ? 300 : undefined
-  thread.state = {
-    model: usage.model,
-    size: prompt + usage.output_tokens,
-    floor: Math.min(prompt, thread.state?.floor ?? prompt),
-    lifetime: written ?? thread.state?.lifetime ?? 300,
-    calledAt,
-  }
-  if (thread.callsSinceTrim !== undefined) thread.callsSinceTrim += 1
+// The warning appears under the prompt when the cache expires, and so before the person sends anything.
+async function scheduleWarning($) {
+  clearWarning($)
+  if (!isInteractive || !(await measure($))) return
+  const delay = 1000 * Math.max(0, await secondsUntilCold($, threadOf().state)) + 100
+  warningTimer = $.clock.after(delay, async () => $.ui.status((await coldWarning($)) ?? undefined))
 }
 
 async function callOf($, result, agentId, last) {
@@ -252,7 +257,7 @@ export function register(on) {
     return offer
   })
 
-  on("session.append", { door: "tool-result" }, async ($, e, next) => {
+  on("session.append", { door: "tool-result", message: { content: { content: [LONG, { text: LONG }] } } }, async ($, e, next) => {
     if (!session.plan?.longResult) return next(e)
     const blocks = e.message.content.map((block) => shortened($, block, e.agentId).catch(() => block))
     const content = await Promise.all(blocks)
@@ -262,10 +267,11 @@ export function register(on) {
 
   on("session.append", { door: ["prompt", "delivery"] }, async ($, e, next) => {
     const stored = await next(e)
-    if (!(await currentPlan($))) return stored
-    const warning = !isInteractive && !e.agentId && e.door === "prompt" && (await coldWarning($))
+    if (!(await currentPlan($)) || threadOf(e.agentId).isInTurn) return stored
+    if (!e.agentId) clearWarning($)
+    const warning = !isInteractive && !e.agentId && (await coldWarning($))
     if (warning) $.ui.log(warning)
-    if (!threadOf(e.agentId).isInTurn) await beforeCall($, e.agentId)
+    await beforeCall($, e.agentId)
     return stored
   })
 
@@ -280,25 +286,24 @@ export function register(on) {
     return result
   })
 
-  on("turn.step", async function* ($, e, next) {
-    if (!session.plan) return yield* next(e)
-    const thread = threadOf(e.agentId)
-    if (thread.isDue) await restoreThreshold($)
-    Object.assign(thread, { isInTurn: true, isDue: false, metLowThreshold: Boolean(lowered) })
-    if (!e.agentId && !e.index) {
-      warningTimer?.cancel()
-      if (isInteractive) $.ui.status(undefined)
-    }
+  // Only a subagent's stream passes through here, since the client does not report its size otherwise.
+  on("turn.step", { agentId: /./ }, async function* ($, e, next) {
     const calledAt = (await $.clock.now()) / 1000
-    if (thread.state) thread.state.calledAt = calledAt
+    const earlier = session.threads?.get(e.agentId)?.state
+    if (earlier) earlier.calledAt = calledAt
     const response = yield* next(e)
-    if (response.usage) afterCall(thread, response.usage, calledAt)
+    if (!session.plan || !response.usage) return response
+    const { model, input_tokens: fresh, cache_creation_input_tokens: written } = response.usage
+    const thread = threadOf(e.agentId)
+    const newLifetime = response.usage.ephemeral_1h_input_tokens ? 3600 : 300
+    const lifetime = written ? newLifetime : (thread.state?.lifetime ?? 300)
+    noteCall(thread, { model, size: fresh + written + response.usage.cache_read_input_tokens, lifetime, calledAt })
     return response
   })
 
   on("turn.complete", async ($, e, next) => {
     if (!session.plan) return next(e)
-    threadOf(e.agentId).isInTurn = false
+    Object.assign(threadOf(e.agentId), { isInTurn: false, metLowThreshold: false })
     if (!e.agentId) await scheduleWarning($)
     return next(e)
   })
@@ -311,7 +316,7 @@ export function register(on) {
       return trimmed($, e).catch(() => ({ skip: "turnmeter left the conversation as it is" }))
     const result = await next(e)
     if (result.messages && e.trigger !== "precompute")
-      Object.assign(thread, { state: undefined, callsSinceTrim: 0, askAt: 0 })
+      Object.assign(thread, { callsSinceTrim: 0, askAt: 0 })
     return result
   })
 }
