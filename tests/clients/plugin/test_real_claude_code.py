@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import sys
 from base64 import b64encode
 from io import BytesIO
 from itertools import pairwise
@@ -241,6 +242,17 @@ def test_the_start_never_changes_within_a_session(turnmeter, install, project):
         assert keeps_prefix(first_lean, lean.prompt("Once more"))
 
 
+def test_the_clients_own_compaction_still_summarises(turnmeter, install, project):
+    install(POLICY)
+    with ClaudeSession(project) as session:
+        session.prompt("Read", *reading(project, 20))
+        assert activity(turnmeter)["trimmed"]
+        session.prompt("/compact", "<summary>THE SUMMARY</summary>")
+        request = session.prompt("Go on", run("long0"))
+    assert "THE SUMMARY" in words(request) and "Shortened" in request.results[-1].text
+    assert {served.status for served in session.served} == {200} and "Workflow" not in request.tools
+
+
 def test_a_deferred_tool_can_be_loaded(turnmeter, install, project):
     install(POLICY)
     with ClaudeSession(project) as session:
@@ -310,7 +322,7 @@ def test_a_killed_or_hanging_worker_breaks_nothing(install, project, fault):
 @pytest.mark.parametrize("removed", ["python", "plugin"])
 def test_removing_turnmeter_in_mid_session_breaks_nothing(turnmeter, install, project, monkeypatch, removed):
     python = project.parent / "python"
-    python.write_text(f'#!/bin/sh\nexec {os.sys.executable} "$@"\n')
+    python.write_text(f'#!/bin/sh\nexec {sys.executable} "$@"\n')
     python.chmod(0o700)
     with monkeypatch.context() as patch:
         patch.setattr("sys.executable", str(python))

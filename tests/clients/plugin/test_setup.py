@@ -45,6 +45,18 @@ def test_uninstall_leaves_no_trace(turnmeter, install, worker, home, both):
     assert "not installed" in turnmeter("plugin", "status").stdout
 
 
+def test_installing_again_replaces_codexs_hook_and_limit(turnmeter, install, home, both, monkeypatch):
+    before = files_in(home)
+    install("tool_output_limit = 3000", agent="codex")
+    monkeypatch.setattr("sys.executable", "/moved/python")
+    install("", agent="codex")
+    assert "9000 # mine" in (home / ".codex" / "config.toml").read_text()
+    (hook,) = json.loads((home / ".codex" / "hooks.json").read_text())["hooks"]["UserPromptSubmit"]
+    assert hook["hooks"][0]["command"].startswith("/moved/python")
+    turnmeter("plugin", "uninstall", "--yes")
+    assert files_in(home) == before
+
+
 def test_one_agent_can_be_uninstalled_alone(turnmeter, home, both):
     turnmeter("plugin", "install", "--yes")
     turnmeter("plugin", "uninstall", "--yes", "--agent", "claude-code")

@@ -9,6 +9,7 @@ from turnmeter.cli.inputs import inputs_of
 from turnmeter.cli.options.amounts import Amount
 from turnmeter.cli.output import Output, notice, output_options
 from turnmeter.clients.agents import AGENTS
+from turnmeter.clients.changes import Change
 from turnmeter.clients.editor import plan_undo
 from turnmeter.clients.plugin import setup
 from turnmeter.clients.plugin.installation import Installation, enforced_part, installation_of
@@ -98,6 +99,7 @@ def _offer(planned: setup.Setup, yes: bool) -> None:
         notice(obstacle)
     for edit in planned.edits:
         show_difference(edit)
+    _show_undoing(planned.outdated)
     if yes or click.confirm("Install it?", err=True):
         setup.install(planned)
         say("Done. New sessions use it, and `turnmeter plugin status` shows what it does.")
@@ -121,13 +123,17 @@ def uninstall(agents: Sequence[str], yes: bool) -> None:
     failures.raise_any()
 
 
+def _show_undoing(changes: Sequence[Change]) -> None:
+    for change in changes:
+        if (edit := plan_undo([change])).changes:
+            show_difference(edit)
+
+
 def _offer_removal(agent: str, installation: Installation, yes: bool) -> None:
     if installation.folder:
         say(f"This removes {installation.folder}, the plugin's records, and the text that it set aside.")
         say("Earlier sessions can still be resumed, but their pointers will lead nowhere.")
-    for change in setup.plugin_changes(agent):
-        if (edit := plan_undo([change])).changes:
-            show_difference(edit)
+    _show_undoing(setup.plugin_changes(agent))
     if yes or click.confirm("Uninstall it?", err=True):
         setup.uninstall(agent, installation)
         say("Done.")

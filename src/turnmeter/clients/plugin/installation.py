@@ -88,7 +88,7 @@ def shim_files() -> dict[str, bytes]:
     }
     return {
         _COMMAND_FILE: b"export const WORKER = " + json.encode(worker) + b"\n",
-        "hooks/mod.js": (_SHIM / "mod.js").read_bytes(),
+        **{f"hooks/{script.name}": script.read_bytes() for script in sorted(_SHIM.glob("*.js"))},
         "hooks/hooks.json": json.encode({"modules": ["./mod.js"]}),
         "skills/cost/SKILL.md": skill.safe_substitute(
             TURNMETER=shlex.join(python_command("turnmeter"))

@@ -1,9 +1,10 @@
 """Plans and carries out the plugin's installation in an agent, and finds what keeps it from working."""
 
+import json
 import os
 import shlex
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Final, NamedTuple
@@ -43,12 +44,13 @@ class Setup(NamedTuple):
 
     agent: str
     installation: Installation
-    edits: list[Edit]
+    edits: Sequence[Edit] = ()
+    outdated: Sequence[Change] = ()  # of an earlier installation; they are taken back
 
 
 def plan_setup(agent: str, policy: Policy, holdout: float) -> Setup:
     if agent == "codex":
-        return Setup(agent, Installation(policy, 0, time.time()), _codex_edits(policy))
+        return _plan_codex(policy)
     folder = AGENTS[agent].path.parent / "skills" / "turnmeter"  # Claude Code loads plugins from here
     if folder.exists() and not is_shim(folder):
         raise TurnmeterError(f"{folder} holds something else, and was left as it is")
@@ -56,10 +58,10 @@ def plan_setup(agent: str, policy: Policy, holdout: float) -> Setup:
     if earlier and earlier.folder != str(folder):
         raise TurnmeterError(f"the plugin is installed in {earlier.folder}; uninstall it first")
     made = earlier.made_folders if earlier else tuple(str(x) for x in folder.parents if not x.exists())
-    return Setup(agent, Installation(policy, holdout, time.time(), str(folder), made), [])
+    return Setup(agent, Installation(policy, holdout, time.time(), str(folder), made))
 
 
-def _codex_edits(policy: Policy) -> list[Edit]:
+def _plan_codex(policy: Policy) -> Setup:
     config = AGENTS["codex"].path
     command = shlex.join(python_command("turnmeter.clients.plugin.codex_hook"))
     hook = {"hooks": [{"type": "command", "command": command, "timeout": _HOOK_SECONDS}]}
@@ -67,12 +69,20 @@ def _codex_edits(policy: Policy) -> list[Edit]:
     if policy.tool_output_limit:
         settings[config] = Setting(("tool_output_token_limit",), policy.tool_output_limit)
     edits = [plan(open_settings("codex", path), [x], _TITLE, by_plugin=True) for path, x in settings.items()]
-    return [edit for edit in edits if edit.changes]
+    outdated = [
+        change
+        for change in plugin_changes("codex")
+        if Path(change.path) not in settings or (change.is_item and json.loads(change.after) != hook)
+    ]
+    return Setup("codex", Installation(policy, 0, time.time()), [x for x in edits if x.changes], outdated)
 
 
 def install(setup: Setup) -> None:
     """The installation is saved first, so that `uninstall` finds whatever a failure leaves."""
     save_installation(setup.agent, setup.installation)
+    if setup.outdated:
+        _take_back(setup.outdated)
+        setup = _plan_codex(setup.installation.policy)  # the same edits, on the files as they are now
     for edit in setup.edits:
         carry_out(edit)
     for name, content in shim_files().items() if setup.installation.folder else ():
@@ -86,12 +96,16 @@ def plugin_changes(agent: str) -> list[Change]:
     return [change for change in reversed(recorded_changes()) if change.by_plugin and change.agent == agent]
 
 
-def uninstall(agent: str, installation: Installation) -> None:
-    for change in plugin_changes(agent):
+def _take_back(changes: Sequence[Change]) -> None:
+    for change in changes:
         edit = plan_undo([change])
         if edit.changes:
             carry_out(edit)
         close([change])
+
+
+def uninstall(agent: str, installation: Installation) -> None:
+    _take_back(plugin_changes(agent))
     remove_installation(agent, installation)
     if installation.folder:
         with suppress(OSError, TurnmeterError):  # it is only a counter

@@ -74,7 +74,9 @@ def _state_of(request: Start) -> ThreadState | None:
     if state is None or state.context is None or state.expires_at is None:
         return None
     called_at = state.expires_at - state.lifetime
-    return ThreadState(state.setup.model, state.cached or state.context, state.floor or 0, state.lifetime, called_at)
+    return ThreadState(
+        state.setup.model, state.cached or state.context, state.floor or 0, state.lifetime, called_at
+    )
 
 
 def defer(request: Defer, record: SessionRecord) -> bool:

@@ -2,22 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from math import exp, inf
+from math import inf
 from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
 from turnmeter.engine.samples import sample_of_calls
-from turnmeter.model.cost import dollars
 from turnmeter.model.sample import Sample
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
-from turnmeter.reports.advice.results import Effect, Period
-from turnmeter.reports.tasks.bootstrap import FEWEST_UNITS, Ratio, margins
+from turnmeter.reports.advice.results import Effect
+from turnmeter.reports.per_prompt import cost_difference, side_of
 
 BEFORE_SECONDS: Final = 30 * 86400
 _TOGETHER_SECONDS: Final = 3600  # changes this close cannot be told apart
-_WIDEST_MARGIN: Final = 100  # of a logarithm; beyond it, some resamples had no prompt at all
 
 
 class Applied(NamedTuple):
@@ -66,49 +64,13 @@ def _effect(store: Store, scope: Scope, batch: list[Applied], since: float) -> E
             after[thread.session].append(sample_of_calls(calls, scope.prices))
     old = [Sample.sum(samples) for samples in before.values()]
     new = [Sample.sum(samples) for session, samples in after.items() if session not in already_open]
-    old_side, new_side = _side(old), _side(new)
-    old_cost, new_cost = old_side.cost_per_prompt_usd, new_side.cost_per_prompt_usd
-    ratio = new_cost / old_cost if old_cost and new_cost else None
+    difference = cost_difference(old, new)
     return Effect(
         agent=batch[0].agent,
         changes=list(dict.fromkeys(change.title for change in batch)),
         applied_at=scope.selection.stamp(last) or "",
-        before=old_side,
-        after=new_side,
-        cost_per_prompt_change=ratio - 1 if ratio else None,
-        interval=_interval(ratio, old, new) if ratio else None,
-    )
-
-
-def _interval(ratio: float, old: list[Sample], new: list[Sample]) -> tuple[float, float] | None:
-    """By resampling sessions. The ratio is the new cost over the new prompts, divided by the same before."""
-    if min(len(old), len(new)) < FEWEST_UNITS:
-        return None
-    reach = margins([Ratio([_prompts(old)], [_costs(old)]), Ratio([_costs(new)], [_prompts(new)])], seed=0)
-    if max(reach) >= _WIDEST_MARGIN:
-        return None
-    return ratio * exp(-reach.below) - 1, ratio * exp(reach.above) - 1
-
-
-def _costs(sessions: list[Sample]) -> list[float]:
-    return [float(session.cost.amount) for session in sessions]
-
-
-def _prompts(sessions: list[Sample]) -> list[float]:
-    return [float(session.usage.prompts) for session in sessions]
-
-
-def _side(sessions: list[Sample]) -> Period:
-    """Work that has no price would pass for a saving, so with any of it there is no cost for a unit."""
-    total = Sample.sum(sessions)
-    cost, usage = total.cost, total.usage
-    return Period(
-        sessions=len(sessions),
-        prompts=usage.prompts,
-        calls=usage.calls,
-        cost_usd=dollars(cost.amount),
-        unpriced_tokens=cost.unpriced_tokens,
-        cost_per_prompt_usd=None if cost.unpriced_tokens else cost.usd_per(usage.prompts),
-        cost_per_call_usd=None if cost.unpriced_tokens else cost.usd_per(usage.calls),
-        calls_per_prompt=usage.calls / usage.prompts if usage.prompts else None,
+        before=side_of(old),
+        after=side_of(new),
+        cost_per_prompt_change=difference.change if difference else None,
+        interval=difference.interval if difference else None,
     )

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from turnmeter.policy.settings import Written
 from turnmeter.reports.advice.options import ClientSetting, Loses, Threads
+from turnmeter.reports.per_prompt import Side
 
 
 class PlainSetting(Struct):
@@ -60,25 +61,12 @@ class Finding(Struct, kw_only=True):
     how: list[str]
 
 
-class Period(Struct):
-    """The work on one side of a change."""
-
-    sessions: int
-    prompts: int
-    calls: int
-    cost_usd: float
-    unpriced_tokens: int
-    cost_per_prompt_usd: float | None
-    cost_per_call_usd: float | None
-    calls_per_prompt: float | None
-
-
 class Effect(Struct):
     agent: str
     changes: list[str]
     applied_at: str
-    before: Period
-    after: Period
+    before: Side
+    after: Side
     cost_per_prompt_change: float | None
     interval: tuple[float, float] | None
 

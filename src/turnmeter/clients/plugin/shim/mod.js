@@ -1,62 +1,20 @@
 // turnmeter's plugin for Claude Code. It passes events to a Python worker, which makes every decision.
 // Whenever the worker gives no answer, the event goes on unchanged.
-import { WORKER } from "./worker-command.js"
+import { clearLeftThreshold, lowerThreshold, restoreThreshold, wasJustLowered } from "./threshold.js"
+import { askWorker } from "./worker.js"
 
-const TIMEOUT_MS = 5000
-const MOST_FAILURES = 3 // in a row; then the worker is left alone until Claude Code starts again
-const PIECE = /[^]{1,500000}/gu // one write may have 4 MiB
 const LONG = /^[^]{500}/ // a shorter result never reaches the plugin
-// Claude Code replaces the history only in a compaction. These values make it offer one before its next call.
-const LOW_SHARE = "0.00011"
-const ANY_WINDOW = "999911"
-const LOWERED_MS = 2000
+const LONG_RESULT = { door: "tool-result", message: { content: { content: [LONG, { text: LONG }] } } }
+const SKIP = { skip: "turnmeter left the conversation as it is" }
 
-let worker
-let queue = Promise.resolve()
-let failures = 0
 let session = {} // { id, plan, threads, answers }; a session with no plan is left untouched
 let starting = Promise.resolve()
-let lowered // the two variables as they were, while the compaction threshold is lowered
 let justTrimmed = false
 let warningTimer
 let isInteractive = false
 
-async function exchange($, request) {
-  worker ??= (await $.process.open(WORKER)).token
-  const token = worker
-  const line = JSON.stringify(request, (_, value) => (typeof value === "string" ? value.toWellFormed() : value))
-  for (const text of `${line}\n`.match(PIECE)) await $.process.send({ token, text })
-  let answer = ""
-  while (!answer.endsWith("\n")) {
-    const piece = await $.process.read({ token })
-    if (piece.exit) throw new Error("the worker ended")
-    if (piece.stream === "stdout") answer += piece.text
-  }
-  return JSON.parse(answer)
-}
-
-async function askNow($, request) {
-  if (failures >= MOST_FAILURES) return null
-  let timer
-  try {
-    const late = new Promise((_, reject) => (timer = $.clock.after(TIMEOUT_MS, reject)))
-    const now = (await $.clock.now()) / 1000
-    const answer = await Promise.race([exchange($, { ...request, now }), late])
-    failures = 0
-    return answer
-  } catch {
-    failures += 1
-    if (worker) $.process.close({ token: worker }).catch(() => {})
-    worker = undefined
-    return null
-  } finally {
-    timer?.cancel()
-  }
-}
-
 function ask($, type, fields) {
-  const request = { type, session: session.id, ...fields }
-  return (queue = queue.then(() => askNow($, request)))
+  return askWorker($, { type, session: session.id, ...fields })
 }
 
 // The client asks about its start again and again, and must always get the same answer.
@@ -88,8 +46,7 @@ async function currentPlan($) {
 }
 
 function threadOf(agentId = "") {
-  // A thread that appears while the threshold is lowered meets it too.
-  if (!session.threads.has(agentId)) session.threads.set(agentId, { metLowThreshold: Boolean(lowered) })
+  if (!session.threads.has(agentId)) session.threads.set(agentId, {})
   return session.threads.get(agentId)
 }
 
@@ -107,34 +64,6 @@ async function historyOf($, agentId, rows) {
   return { agentId, messages, rows: rows.map(slim), state, callsSinceTrim, autoCompactThreshold }
 }
 
-async function lowerThreshold($) {
-  for (const thread of session.threads.values()) thread.metLowThreshold = true
-  if (lowered) return
-  const share = await $.env.get("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE")
-  const window = await $.env.get("CLAUDE_CODE_AUTO_COMPACT_WINDOW")
-  if (lowered || share === LOW_SHARE) return
-  lowered = { share, window, timer: $.clock.after(LOWERED_MS, () => restoreThreshold($)) }
-  await $.env.set("CLAUDE_CODE_AUTO_COMPACT_WINDOW", window ?? ANY_WINDOW)
-  await $.env.set("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", LOW_SHARE)
-}
-
-async function restoreThreshold($) {
-  const before = lowered
-  if (!before) return
-  before.timer?.cancel()
-  await $.env.set("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", before.share)
-  await $.env.set("CLAUDE_CODE_AUTO_COMPACT_WINDOW", before.window)
-  lowered = undefined
-}
-
-// A reload of the plugin, or a parent Claude Code, may have left the threshold lowered.
-async function clearLeftThreshold($) {
-  if ((await $.env.get("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE")) !== LOW_SHARE) return
-  const window = await $.env.get("CLAUDE_CODE_AUTO_COMPACT_WINDOW")
-  lowered = { window: window === ANY_WINDOW ? undefined : window }
-  await restoreThreshold($)
-}
-
 async function secondsUntilCold($, { calledAt, lifetime }) {
   return calledAt + lifetime - (await $.clock.now()) / 1000
 }
@@ -143,7 +72,7 @@ function noteCall(thread, call) {
   thread.state = { ...call, floor: Math.min(call.size, thread.state?.floor ?? call.size) }
 }
 
-// Whether the thread's state is that of its history. It is not between a compaction and the next call.
+// Brings the thread's state up to date. False if it is unknown, as between a compaction and the next call.
 async function measure($, agentId) {
   const thread = threadOf(agentId)
   if (agentId) return Boolean(thread.state)
@@ -151,7 +80,7 @@ async function measure($, agentId) {
   if (!cache) return Boolean(thread.state) // just after a resume, the worker read it from the log
   if (!(cache.recacheTokens && cache.expiresAt)) return false
   const lifetime = cache.ttl === "1h" ? 3600 : 300
-  const model = await $.session.model()
+  const model = thread.model ?? thread.state?.model ?? (await $.session.model())
   noteCall(thread, { model, size: cache.recacheTokens, lifetime, calledAt: cache.expiresAt / 1000 - lifetime })
   return true
 }
@@ -159,7 +88,7 @@ async function measure($, agentId) {
 async function beforeCall($, agentId) {
   const thread = threadOf(agentId)
   if (thread.isDue) await restoreThreshold($)
-  Object.assign(thread, { isInTurn: true, isDue: false, metLowThreshold: Boolean(lowered) })
+  Object.assign(thread, { isInTurn: true, isDue: false })
   if (thread.callsSinceTrim !== undefined) thread.callsSinceTrim += 1
   if (!thread.canRead || !(await measure($, agentId))) return
   if (thread.state.size < thread.askAt && (await secondsUntilCold($, thread.state)) > 0) return
@@ -202,12 +131,12 @@ async function shortened($, block, agentId) {
 }
 
 async function trimmed($, e) {
-  await restoreThreshold($)
   const thread = threadOf(e.agentId)
-  const isWanted = thread.isDue && e.trigger === "auto"
-  const rows = isWanted && (await ask($, "trim", await historyOf($, e.agentId, e.messages)))
-  if (e.trigger === "auto") Object.assign(thread, { isDue: false, metLowThreshold: false })
-  if (!rows) return { skip: "turnmeter left the conversation as it is" }
+  if (!thread.isDue || e.trigger !== "auto") return SKIP
+  thread.isDue = false
+  await restoreThreshold($)
+  const rows = await ask($, "trim", await historyOf($, e.agentId, e.messages))
+  if (!rows) return SKIP
   Object.assign(thread, { callsSinceTrim: 0, askAt: 0 })
   justTrimmed = true
   return { messages: rows.map((row) => (typeof row === "number" ? e.messages[row] : row)) }
@@ -257,7 +186,7 @@ export function register(on) {
     return offer
   })
 
-  on("session.append", { door: "tool-result", message: { content: { content: [LONG, { text: LONG }] } } }, async ($, e, next) => {
+  on("session.append", LONG_RESULT, async ($, e, next) => {
     if (!session.plan?.longResult) return next(e)
     const blocks = e.message.content.map((block) => shortened($, block, e.agentId).catch(() => block))
     const content = await Promise.all(blocks)
@@ -282,6 +211,7 @@ export function register(on) {
       if (tool === "ToolSearch" || JSON.stringify(input).includes(session.plan.folderMark))
         await ask($, "fetch", { agentId: e.agent_id, tool, input, response })
     }
+    threadOf(e.agent_id).model = e.model
     await beforeCall($, e.agent_id)
     return result
   })
@@ -303,17 +233,17 @@ export function register(on) {
 
   on("turn.complete", async ($, e, next) => {
     if (!session.plan) return next(e)
-    Object.assign(threadOf(e.agentId), { isInTurn: false, metLowThreshold: false })
+    threadOf(e.agentId).isInTurn = false
     if (!e.agentId) await scheduleWarning($)
     return next(e)
   })
 
-  // Only the compactions that the lowered threshold caused are answered here. No model is called for them.
+  // The lowered threshold must never bring about a summary, not even in another thread that happens to meet it.
   on("session.compact", async ($, e, next) => {
     if (!session.plan) return next(e)
     const thread = threadOf(e.agentId)
-    if (thread.metLowThreshold && ["auto", "precompute"].includes(e.trigger))
-      return trimmed($, e).catch(() => ({ skip: "turnmeter left the conversation as it is" }))
+    const isOurs = ["auto", "precompute"].includes(e.trigger) && (thread.isDue || wasJustLowered())
+    if (isOurs) return trimmed($, e).catch(() => SKIP)
     const result = await next(e)
     if (result.messages && e.trigger !== "precompute")
       Object.assign(thread, { callsSinceTrim: 0, askAt: 0 })
