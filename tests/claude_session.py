@@ -30,17 +30,18 @@ TIMESTAMP = re.compile(r'(?<="timestamp":")[^"]+')
 
 
 class ScriptedModel:
-    """Gives the queued answers in order, and then ends the turn."""
+    """Gives the queued answers in order, and then asks `otherwise`, which ends the turn."""
 
     def __init__(self):
         self.answers = []
+        self.otherwise = lambda request: "Done."
         self.requests = []
         self.times = []  # when each request came
 
     def __call__(self, request):
         self.requests.append(request)
         self.times.append(time.perf_counter())
-        return self.answers.pop(0) if self.answers and request.tools else "Done."
+        return self.answers.pop(0) if self.answers and request.tools else self.otherwise(request)
 
 
 class ClaudeSession:

@@ -184,6 +184,22 @@ def test_a_subagent_is_trimmed_within_its_turn(turnmeter, install, project, mode
     assert turnmeter.tokens() == session.provider.totals()
 
 
+def test_subagents_that_trim_at_the_same_time_bring_about_no_summary(turnmeter, install, project):
+    def model(request):
+        if any(part.text == "Delegate" for part in request.parts):
+            task = {"description": "Read", "prompt": "Read them", "run_in_background": False}
+            return "Good." if request.results else [ToolUse("Agent", task)] * 3
+        done = len(request.results)
+        return read(project / f"source{done}") if done < 25 else "I have read them."
+
+    install("trim = true\ntrim_keep = 2\ntrim_repay = 40")
+    with ClaudeSession(project) as session:
+        session.model.otherwise = model
+        session.prompt("Delegate")
+    assert [served.status for served in session.served] == [200] * (2 + 3 * 26)
+    assert activity(turnmeter)["trimmed"] >= 3
+
+
 def test_folding_keeps_answers_and_memory_files_and_sets_aside_reports(turnmeter, install, project):
     install("trim = true\ntrim_keep = 2\ntrim_fold = 5\ntrim_repay = 1")
     (project / "inner").mkdir()

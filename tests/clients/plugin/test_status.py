@@ -57,6 +57,12 @@ def test_a_cold_trim_saves_a_write(turnmeter, session):
     assert results(turnmeter)["direct_saving_usd"] == approx(40_000 * WRITE)
 
 
+def test_no_saving_is_claimed_on_a_context_that_the_client_would_have_summarised(turnmeter, session):
+    calls = [(0, 20_000), (20_000, 140_000), (0, 60_000), *[(60_000, 0)] * 200]
+    session("s", calls, [(2, Action.TRIMMED, 110_000, 170_000, True, 167_000)])
+    assert results(turnmeter)["direct_saving_usd"] < 0.1 * 200 * 110_000 * READ
+
+
 def test_nothing_is_saved_after_the_client_summarised(turnmeter, session):
     session("s", [(0, 50_000), (50_000, 1000), (0, 20_000), (20_000, 100)], [(1, Action.SHORTENED, 9000)])
     assert results(turnmeter)["direct_saving_usd"] == approx(9000 * WRITE)

@@ -11,6 +11,7 @@ from turnmeter.engine.cache.compactions import CompactionStats
 from turnmeter.model.cost import Money
 from turnmeter.model.thread import Call
 from turnmeter.rules.prices.lookup import Prices
+from turnmeter.rules.prices.rates import Rates
 
 _MOST: Final = 0.9  # of the previous prompt: less read is a cache miss, and less sent is a compaction
 
@@ -25,6 +26,7 @@ def direct_saving(calls: Sequence[Call], events: Iterable[Event], prices: Prices
         rates = prices.of(call)
         other = untouched.version_of(call, since_last, rates.window)
         saving += prices.of(other).cost(other) - rates.cost(call)
+        saving += untouched.summary_cost(rates)
         # Without this call, the next would still write what it wrote, but it would be read once less.
         extra_cost = other.prompt * rates.cache_read + call.output * rates.output
     return saving
@@ -48,9 +50,11 @@ class _Untouched:
         self._compacts_at = 0
         self._floor = 0
         self._previous_prompt = 0
+        self._summarised = 0  # the size of the context, if it was summarised before the latest call
 
     def version_of(self, call: Call, events: list[Event], window: int) -> Call:
         self._floor = self._floor or call.prompt
+        self._summarised = 0
         trims = [event for event in events if event.action is Action.TRIMMED]
         if not trims and call.prompt < _MOST * self._previous_prompt:
             self._removed = 0  # the client summarised or rewound, as it would have anyway
@@ -70,6 +74,12 @@ class _Untouched:
             call, cache_read=read, cache_write=written, long_write=written if call.long_write else 0
         )
 
+    def summary_cost(self, rates: Rates) -> Money:
+        """Of the summary that came before the latest call, if one did."""
+        if not self._summarised:
+            return 0
+        return self._summarised * rates.cache_read + CompactionStats().summary * rates.output
+
     def _note(self, events: list[Event], prompt: int) -> None:
         for event in events:
             if event.action is Action.DEFERRED:
@@ -83,5 +93,6 @@ class _Untouched:
     def _compact(self, call: Call) -> int:
         """Without the plugin the client would have summarised here, which leaves less than a trim does."""
         typical = CompactionStats()
+        self._summarised = call.prompt + self._removed
         self._removed = self._floor + typical.kept + typical.reread_tokens - call.prompt
         return self._floor
