@@ -168,3 +168,11 @@ def test_a_parent_with_no_outcome_only_groups_its_nested_tasks(claude, turnmeter
         pytest.approx(2 * CALL_USD),
     )
     assert (result["total"]["attempts"], result["total"]["success_rate"]) == (2, 0.5)
+
+
+def test_check_limits_the_latency_of_metered_calls(provider, claude, turnmeter):
+    provider.pace = 0.05
+    ask(meter(claude))
+
+    turnmeter("check", "--max-p95-latency", 600)
+    turnmeter("check", "--max-p95-latency", 0.04, exit_code=1)

@@ -9,6 +9,8 @@ from PIL import Image
 from wire_helpers import MARK, answer, assistant, line, result, text, use, user, write_lines
 
 from turnmeter.render.terminal.check import as_markdown
+from turnmeter.reports.tasks.breakdown import Change
+from turnmeter.reports.tasks.checks import Check
 
 RULES = "Follow the house rules. " * 800
 
@@ -85,8 +87,7 @@ def test_a_baseline_names_the_content_that_grew(turnmeter, tmp_path):
 
 
 def test_a_name_stays_text_in_markdown():
-    content = [{"name": "<img>|[a](b)", "after_tokens": 1, "after_usd": 1}]
-    drawn = as_markdown({"checks": [], "misses": [], "notes": [], "content": content, "has_baseline": False})
+    drawn = as_markdown(Check(True, [], [], [Change("<img>|[a](b)", 0, 1, 1, 0, 1)], None, False, []))
     assert r"| \<img\>\|\[a\]\(b\) |" in drawn
 
 
@@ -138,3 +139,55 @@ def test_a_baseline_never_replaces_another_file(turnmeter, tmp_path):
     before = path.read_bytes()
     assert "is not a baseline" in turnmeter("check", path, "--save-baseline", path, exit_code=1).stderr
     assert path.read_bytes() == before
+
+
+def configs(path, costly_tokens):
+    rows = [f"t{n},claude-haiku-4-5,10000,0,pass,small" for n in range(9)]
+    rows.append(f"t0,claude-haiku-4-5,{costly_tokens},0,pass,large")
+    path.write_text("\n".join(["task,model,input,output,outcome,config", *rows]))
+    return path
+
+
+def test_each_configuration_is_judged_and_not_their_average(turnmeter, tmp_path):
+    path = configs(tmp_path / "runs.csv", 100_000)  # $0.10 beside nine of $0.01
+    limits = "--max-cost-per-success", 0.05, "--max-peak-context", "50k", "--json"
+    checks = json.loads(turnmeter("check", path, *limits, exit_code=1).stdout)["checks"]
+
+    assert [(x["config"], x["passed"]) for x in checks] == [("large", False)] * 2 + [("small", True)] * 2
+
+
+def test_models_that_tried_the_same_task_are_configurations(turnmeter, tmp_path):
+    path = tmp_path / "runs.csv"
+    rows = "a,1,claude-haiku-4-5,10,1,fail", "a,2,claude-opus-5-5,10,1,pass"
+    path.write_text("\n".join(["task,attempt,model,input,output,outcome", *rows]))
+    said = turnmeter("check", path, "--min-success", "50%", exit_code=1).stdout
+    assert "Failed: success_rate of claude-haiku-4-5" in said
+
+
+def test_a_baseline_keeps_each_configuration_apart(turnmeter, tmp_path):
+    path, baseline = tmp_path / "runs.csv", tmp_path / "baseline.json"
+    turnmeter("check", configs(path, 1000), "--save-baseline", baseline)
+    turnmeter("check", path, "--baseline", baseline)
+
+    said = turnmeter("check", configs(path, 2000), "--baseline", baseline, exit_code=1).stdout
+    assert "Failed: cost_per_success_usd of large" in said and "of small" not in said
+
+
+def test_calls_outside_every_task_fail_a_limit_on_cost(turnmeter, tmp_path):
+    paths = sheet(tmp_path / "runs.csv", "a,claude-haiku-4-5,10,1,pass"), traffic(tmp_path / "run.jsonl")
+    said = turnmeter("check", *paths, "--max-cost-per-success", 1, exit_code=1).stdout
+    assert "belong to no task: 4" in " ".join(said.split())
+    turnmeter("check", *paths, "--max-cost-per-success", 1, "--task", "a")
+
+
+def test_a_record_that_cannot_be_read_fails_the_check(turnmeter, tmp_path):
+    path = traffic(tmp_path / "run.jsonl")
+    path.write_text(path.read_text() + '\n{"url": \n{"url": 1}\n')
+    assert "could not be read" in turnmeter("check", path, "--max-peak-context", "1m", exit_code=1).stdout
+
+
+def test_the_95th_percentiles_of_cost_and_latency(turnmeter, tmp_path):
+    path = configs(tmp_path / "runs.csv", 100_000)
+    checks = turnmeter.json("check", path, "--by", "model", "--max-p95-cost", 0.06)["checks"]
+    assert checks[0]["value"] == pytest.approx(0.01 + 0.55 * 0.09)
+    assert "not timed" in turnmeter("check", path, "--max-p95-latency", 60, exit_code=1).stdout

@@ -136,6 +136,19 @@ def enter(origin: Origin, frame: FrameType | None = None) -> Callable[[], None]:
     return leave_frame
 
 
+def enter_everywhere(origin: Origin) -> Callable[[], None]:
+    """Makes it current in every thread and event loop that is in no block of its own."""
+    before, Default.origin = Default.origin, origin
+    leave_context = enter(origin) if CURRENT.get() else None
+
+    def leave() -> None:
+        if leave_context:
+            leave_context()
+        Default.origin = before
+
+    return leave
+
+
 def enclosing_generator(frame: FrameType | None) -> FrameType | None:
     """The generator whose own `with` statement is being entered in this frame, if there is one."""
     while frame:

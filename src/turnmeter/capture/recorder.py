@@ -194,6 +194,12 @@ def of_process() -> Recorder:
         return _recorders[process]
 
 
+def begin_new_file() -> None:
+    """For the calls that begin from now on."""
+    if (last := _recorders.get(Process.id)) and not last._waiting:
+        del _recorders[Process.id]
+
+
 @atexit.register
 def _save_waiting_lines() -> None:
     if (last := _recorders.get(Process.id)) and last._waiting:

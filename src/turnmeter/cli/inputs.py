@@ -18,7 +18,12 @@ _PATIENCE_SECONDS: Final = 0.4
 _REDRAW_SECONDS: Final = 0.1
 
 
-class _Terminal(Listener):
+class Terminal(Listener):
+    skipped_records = 0
+
+    def skipped(self, records: int) -> None:
+        self.skipped_records += records
+
     def notice(self, message: str) -> None:
         notice(message)
 
@@ -42,7 +47,7 @@ class _Terminal(Listener):
                 click.echo(f"\r{' ' * len(shown)}\r", err=True, nl=False)
 
 
-TERMINAL: Final = _Terminal()
+TERMINAL: Final = Terminal()
 
 
 def inputs_of(paths: tuple[str, ...] = (), demo: bool = False, spark: str | None = None) -> Inputs:

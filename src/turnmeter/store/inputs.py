@@ -31,6 +31,9 @@ class Listener:
     def notice(self, message: str) -> None:
         """Of something that could not be read, or is not the user's own."""
 
+    def skipped(self, records: int) -> None:
+        """Of how many records, in files of a known format, could not be read."""
+
     @contextmanager
     def progress(self) -> Iterator[Callable[[int, int], None]]:
         """Gives a function that takes the bytes read so far and the bytes in all."""
@@ -183,6 +186,7 @@ def _read(
         if not (result.source or result.failed or result.found.named)
         and result.found.path.endswith(_DATA_SUFFIXES)
     ]
+    listener.skipped(sum(result.skipped or result.failed for result in results if result.source))
     for problem in problems[:_PROBLEMS_SHOWN]:
         listener.notice(
             f"Skipped {Problem(origins.get(problem.path, problem.path), problem.line, problem.reason)}"
