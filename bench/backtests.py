@@ -50,20 +50,20 @@ def scope_of(**filters):
     return Scope(Selection().where(**filters), Prices())
 
 
-def replay_errors(books):
+def replay_errors(store):
     """By agent: the error of the replay as it ran, and with no observed misses kept."""
     errors = {}
-    for agent in sorted({thread.agent for thread, _ in books.tallies(Selection())}):
-        result = whatif(books, scope_of(agent=(agent,)), AS_RAN, blind=True)
+    for agent in sorted({thread.agent for thread, _ in store.tallies(Selection())}):
+        result = whatif(store, scope_of(agent=(agent,)), AS_RAN, blind=True)
         if result.billed_usd:
             errors[agent] = [cost / result.billed_usd - 1 for cost in (result.baseline_usd, result.blind_usd)]
     return errors
 
 
-def inferred_causes(books):
+def inferred_causes(store):
     """For each miss whose cause the server named: that cause, and ours with the server's word hidden."""
     scope, pairs = scope_of(), []
-    for thread in books.threads(scope.selection):
+    for thread in store.threads(scope.selection):
         ours = {miss.call: miss.cause for miss in diagnose(thread, scope, ask_server=False)}
         for index, call in enumerate(thread.calls):
             if call.miss_reason in SERVER_REASONS and scope.selection.bills(call):
@@ -71,10 +71,10 @@ def inferred_causes(books):
     return pairs
 
 
-def compaction_errors(books):
+def compaction_errors(store):
     """Each real compaction against one simulated from the others of its agent."""
     scope, events = scope_of(), defaultdict(list)
-    for thread in books.threads(scope.selection):
+    for thread in store.threads(scope.selection):
         events[thread.agent] += compactions_of(thread, scope)
     for agent, own in events.items():
         sizes, seconds = [], []
@@ -88,14 +88,14 @@ def compaction_errors(books):
             yield agent, len(sizes), median(sizes), median(seconds) if seconds else None, typical_of(own)
 
 
-def advice_on_the_other_half(books, agent, splits=10):
+def advice_on_the_other_half(store, agent, splits=10):
     """The share saved on the half that chose the advice, and on the other."""
-    sessions = sorted({thread.session for thread, _ in books.tallies(Selection().where(agent=(agent,)))})
+    sessions = sorted({thread.session for thread, _ in store.tallies(Selection().where(agent=(agent,)))})
     for seed in range(splits):
         chosen = tuple(random.Random(seed).sample(sessions, len(sessions) // 2))
-        policy = Policy.of(advise(books, scope_of(agent=(agent,), session=chosen)).policies.get(agent, {}))
+        policy = Policy.of(advise(store, scope_of(agent=(agent,), session=chosen)).policies.get(agent, {}))
         halves = chosen, tuple(set(sessions) - set(chosen))
-        yield [whatif(books, scope_of(agent=(agent,), session=half), policy).saving_share for half in halves]
+        yield [whatif(store, scope_of(agent=(agent,), session=half), policy).saving_share for half in halves]
 
 
 def recorded_threads(path):
@@ -139,23 +139,23 @@ def cache_predictions(path):
 
 
 def main(logs, traffic=None):
-    with store_of(logs) as books:
-        for agent, (kept, blind) in replay_errors(books).items():
+    with store_of(logs) as store:
+        for agent, (kept, blind) in replay_errors(store).items():
             print(f"Replay of {agent}: {kept:+.2%} as it ran, {blind:+.1%} blind")
-        pairs = inferred_causes(books)
+        pairs = inferred_causes(store)
         print(f"Causes: {sum(said == ours for said, ours in pairs)} of {len(pairs)} as the server said")
         for (said, ours), times in Counter(pair for pair in pairs if pair[0] != pair[1]).items():
             print(f"  {times} × {said} inferred as {ours}")
         for agents in (("claude-code",), ("codex",), ()):
-            share = cache_report(books, scope_of(agent=agents)).total.unexplained_share
+            share = cache_report(store, scope_of(agent=agents)).total.unexplained_share
             print(f"Unexplained miss cost of {', '.join(agents) or 'all agents'}: {share or 0:.1%}")
-        for agent, count, size, seconds, typical in compaction_errors(books):
+        for agent, count, size, seconds, typical in compaction_errors(store):
             waiting = "" if seconds is None else f", {seconds:.0%} in duration"
             print(
                 f"Compactions of {agent}: {count}, median error {size:.0%} in size after{waiting}; {typical}"
             )
         for agent in ("claude-code", "codex"):
-            own, other = zip(*advice_on_the_other_half(books, agent), strict=True)
+            own, other = zip(*advice_on_the_other_half(store, agent), strict=True)
             print(
                 f"Advice for {agent}: {median(own):.1%} where chosen, {median(other):.1%} on the other half",
                 end="",

@@ -2,7 +2,8 @@
 
 import functools
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Final, NamedTuple
 
 import click
@@ -46,6 +47,17 @@ def _stream_json(rows: DiskRows, result: Mapping[str, Any]) -> None:
 
 def notice(message: object) -> None:
     click.echo(text.style(text.safe(message), fg="yellow"), err=True)
+
+
+@contextmanager
+def waiting(message: str) -> Iterator[None]:
+    """Shows a line on a terminal while the work runs, and then takes it away."""
+    shown = message if sys.stderr.isatty() else ""
+    click.echo(shown, err=True, nl=False)
+    try:
+        yield
+    finally:
+        click.echo(shown and f"\r{' ' * len(shown)}\r", err=True, nl=False)
 
 
 def notices(notes: Iterable[str]) -> None:

@@ -8,7 +8,7 @@ from turnmeter.cli.edits import Proposal, apply_proposals, is_advice, undo
 from turnmeter.cli.empty import why_empty
 from turnmeter.cli.options.common import input_options
 from turnmeter.cli.options.policy import require_prices
-from turnmeter.cli.output import Output, output_options
+from turnmeter.cli.output import Output, output_options, waiting
 from turnmeter.clients.changes import recorded_changes
 from turnmeter.clients.editor import is_in_force
 from turnmeter.clients.in_force import in_force, setting_of
@@ -59,7 +59,7 @@ def command(
     if undoes:
         return undo(yes, agents=scope.selection.named("agent"))
     is_own = not (inputs.paths or inputs.demo)
-    with inputs.store() as store:
+    with inputs.store() as store, waiting("Replaying your sessions; the first run is the slow one."):
         report = advise(store, recent_if_long(store, scope), in_force() if is_own or applies else InForce())
         report.applied = effects(store, scope, _applied_changes()) if is_own else []
         empty = "" if report.billed_usd or report.applied else why_empty(store, scope)

@@ -7,7 +7,7 @@ import click
 from turnmeter.cli.edits import Failures, announce, say, show_difference
 from turnmeter.cli.inputs import inputs_of
 from turnmeter.cli.options.amounts import Amount
-from turnmeter.cli.output import Output, notice, output_options
+from turnmeter.cli.output import Output, notice, output_options, waiting
 from turnmeter.clients.agents import AGENTS
 from turnmeter.clients.changes import Change
 from turnmeter.clients.editor import plan_undo
@@ -81,7 +81,7 @@ def _note_left_out(policy: Policy, agents: Sequence[str]) -> None:
 
 def _chosen_policy(agent: str) -> Policy:
     scope = _whole_scope()
-    with inputs_of().store() as store:
+    with inputs_of().store() as store, waiting("Replaying your sessions to choose a policy."):
         own = Scope(scope.selection.where(agent=agent), scope.prices)
         choice = plugin_policy(store, recent_if_long(store, own), agent)
     say(describe_choice(choice))

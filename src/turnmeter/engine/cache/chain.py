@@ -15,6 +15,8 @@ _UNMEASURED: Final = Flag.CACHE_UNKNOWN | Flag.SUMMED
 
 
 class Link(Struct, gc=False):
+    """One call of the chain."""
+
     index: int  # in the thread's calls
     call: Call
     rules: CacheRules
@@ -35,22 +37,19 @@ class Link(Struct, gc=False):
 def chain_of(thread: Thread, prices: Prices) -> list[Link]:
     compactions = [event.before_call for event in reversed(thread.compactions)]
     links: list[Link] = []
-    cache, last, setup, rules, lifetime = Cache(), None, None, CacheRules(), 0
+    cache = Cache()
+    last = setup = None
+    rules = CacheRules()
+    lifetime = 0
     time = next((x.time for x in thread.calls if x.time), 0.0)
     for index, call in enumerate(thread.calls):
         prompt = call.input + call.cache_write + call.cache_read
         if call.purpose or not prompt:
             continue
         if call.setup != setup:
-            setup, earlier = call.setup, rules
-            rules = cache_rules(prices.aliased(setup), call.time)
-            if (
-                rules.reports_writes
-                and not rules.needs_markers
-                and not any(x.cache_write for x in thread.calls)
-                and not (call.request and call.request.parameters.get("explicit"))
-            ):
-                rules = replace(rules, reports_writes=False)  # some clients and gateways leave them out
+            setup = call.setup
+            earlier = rules
+            rules = _rules_of(call, thread, prices)
             lifetime = lifetime if rules.lifetimes == earlier.lifetimes and last else rules.lifetime
         if call.cache_write:
             lifetime = rules.lifetimes[-1] if 2 * call.long_write > call.cache_write else rules.lifetime
@@ -68,3 +67,13 @@ def chain_of(thread: Thread, prices: Prices) -> list[Link]:
         links.append(last)
         cache.write(rules, time, 0, ((len(links), cached, lifetime),))
     return links
+
+
+def _rules_of(call: Call, thread: Thread, prices: Prices) -> CacheRules:
+    """Some clients and gateways leave out the writes that a provider reports."""
+    rules = cache_rules(prices.aliased(call.setup), call.time)
+    is_explicit = call.request and call.request.parameters.get("explicit")
+    always_writes = rules.reports_writes and not rules.needs_markers and not is_explicit
+    if always_writes and not any(other.cache_write for other in thread.calls):
+        return replace(rules, reports_writes=False)
+    return rules

@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import partial
 from heapq import nlargest
 from math import ceil
 from statistics import mean, median
@@ -108,15 +107,23 @@ def _rereads(entering: dict[int, list[Block]], first_seen: dict[str | int, int],
 def typical_of(measured: list[Measured]) -> CompactionStats:
     """Medians, but for the re-reading: there is often none and sometimes much, and all of it is paid for."""
 
-    def middle(name: str) -> float:
-        values = [getattr(event, name) for event in measured if getattr(event, name) is not None]
-        average = mean if name.startswith("reread") else median
-        return float(average(values) if values else getattr(CompactionStats(), name))
-
-    kept, summary, seconds, tokens, calls = map(middle, CompactionStats._fields[:-1])
+    if not measured:
+        return CompactionStats()
+    default = CompactionStats()
+    summary = round(_median([event.summary for event in measured], default.summary))
     return CompactionStats(
-        round(max(kept, summary)), round(summary), seconds, round(tokens), ceil(calls), len(measured)
+        kept=max(summary, round(_median([event.kept for event in measured], default.kept))),
+        summary=summary,
+        seconds=_median([event.seconds for event in measured], default.seconds),
+        reread_tokens=round(mean(event.reread_tokens for event in measured)),
+        reread_calls=ceil(mean(event.reread_calls for event in measured)),
+        measured_on=len(measured),
     )
+
+
+def _median(values: list[float | None], default: float) -> float:
+    known = [value for value in values if value is not None]
+    return float(median(known) if known else default)
 
 
 def _compactions_in(scope: Scope, threads: Iterable[Thread]) -> list[tuple[str, Measured]]:
@@ -132,10 +139,7 @@ def typical_compactions(store: Store, scope: Scope) -> dict[str, CompactionStats
     latest = [
         x for own in sessions.values() for x in nlargest(_SESSIONS_MEASURED, sorted(own), key=own.__getitem__)
     ]
-    parts = (
-        store.map(partial(_compactions_in, scope), scope.selection.where(session=tuple(latest)))
-        if latest
-        else ()
-    )
+    theirs = Scope(scope.selection.where(session=latest), scope.prices)
+    parts = store.analyse(_compactions_in, theirs) if latest else ()
     events = [entry for part in parts for entry in part]
     return {agent: typical_of([event for own, event in events if own == agent]) for agent in sorted(sessions)}

@@ -1,4 +1,4 @@
-"""The small pass between threads: what their first calls could have shared."""
+"""Finds the misses between threads: what their first calls could have shared."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -73,7 +73,8 @@ def seconds_since_sent(openings: list[Opening], family_of: Callable[[Opening], H
     last_sent: dict[Hashable, float] = {}
     gaps = {}
     for opening in sorted(openings, key=lambda opening: opening.link.time):
-        family, link = family_of(opening), opening.link
+        family = family_of(opening)
+        link = opening.link
         if family not in firsts or link.time - last_sent[family] > link.rules.lifetimes[-1]:
             firsts[family] = link
         elif not (link.call.time and _began_together(firsts[family], link)):
@@ -87,9 +88,12 @@ def _clock_misses(openings: list[Opening]) -> Iterator[tuple[int, Miss]]:
     latest: dict[tuple[object, ...], Opening] = {}
     seen: set[tuple[object, ...]] = set()
     for opening in sorted((x for x in openings if x.has_clock), key=lambda x: x.link.time):
-        link, key = opening.link, (*opening.family[:2], opening.timeless)
-        earlier, latest[key] = latest.get(key), opening
-        lost, is_new = opening.prefix - link.call.cache_read, opening.family not in seen
+        link = opening.link
+        key = link.call.setup.model, link.call.setup.platform, opening.timeless
+        earlier = latest.get(key)
+        latest[key] = opening
+        lost = opening.prefix - link.call.cache_read
+        is_new = opening.family not in seen
         seen.add(opening.family)
         if (
             earlier
@@ -112,8 +116,9 @@ def misses_between(openings: Iterable[Opening]) -> Iterator[Miss]:
     for opening, earlier, was_read in with_predecessors(openings):
         if id(opening) in clocked:
             continue
-        thread, link, rates = opening[:3]
-        call, evidence = link.call, PROVEN if link.call.request else INFERRED
+        thread, link, rates = opening.thread, opening.link, opening.rates
+        call = link.call
+        evidence = PROVEN if call.request else INFERRED
         is_together = earlier and call.time and _began_together(earlier.link, link)
         if earlier and is_together and call.cache_write and earlier.link.call.cache_write:
             shared = min(opening.prefix or call.prompt, earlier.link.cached, link.cached) - call.cache_read

@@ -1,6 +1,6 @@
 """Pushed files as a store: every call once, whichever machines pushed it."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Final
@@ -31,12 +31,14 @@ from turnmeter.store.team.overlaps import families
 from turnmeter.store.team.parts import Part, PushedThreads
 
 _CALLS_A_BATCH: Final = 20_000
+_SELECTIONS_KEPT: Final = 4
 _CALLS_DEDUPLICATED_AT_ONCE: Final = 200_000
 
 
 class TeamStore(BatchedStore):
     def __init__(self, entries: Sequence[Entry], place: str, keeps_results: bool = True) -> None:
         self._keeps_results = keeps_results
+        self._selections = deque[tuple[Selection, pa.Table]](maxlen=_SELECTIONS_KEPT)
         self._addresses = {file_id(entry): entry.address for entry in entries}
         self._files = {address: file for file, address in self._addresses.items()}
         self._deduplicated: defaultdict[int, dict[int, bytes]] = defaultdict(dict)
@@ -124,6 +126,15 @@ class TeamStore(BatchedStore):
         return list(changed), table
 
     def _selected(self, selection: Selection) -> pa.Table:
+        """A search asks for the same few selections again and again, and each looks at every thread."""
+        for known, rows in self._selections:
+            if known == selection:
+                return rows
+        rows = self._select(selection)
+        self._selections.append((selection, rows))
+        return rows
+
+    def _select(self, selection: Selection) -> pa.Table:
         index = self._index
         if selection.narrows_threads:
             for name, entry in selection.filtered.of_threads.items():
