@@ -21,7 +21,10 @@ def logged_state(transcript: str) -> CacheState | None:
         for found in Search().paths([transcript])
         for thread in read_file(found, with_checkpoints=True).threads
     ]
-    return cache_state_of(threads[0], Prices(load_settings())) if threads else None
+    prices = Prices(load_settings())
+    state = cache_state_of(threads[0], prices) if threads else None
+    prices.catalog.save()
+    return state
 
 
 def cold_warning(state: CacheState, now: float, trimmed_tokens: int, fresh_start: str) -> str | None:
@@ -31,6 +34,7 @@ def cold_warning(state: CacheState, now: float, trimmed_tokens: int, fresh_start
     prices, sent = Prices(load_settings()), state.context - trimmed_tokens
     warm_usd = outlook(state, prices, now).warm_usd
     cold_usd = outlook(replace(state, context=sent), prices, now).cold_usd
+    prices.catalog.save()
     if cold_usd is None and sent >= _LARGE_UNPRICED:
         price = "is billed for all"
     elif cold_usd is not None and warm_usd is not None and cold_usd - warm_usd >= _LEAST_EXTRA_USD:
