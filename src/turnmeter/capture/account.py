@@ -52,6 +52,10 @@ class Balance(Struct, gc=False):
     def spent(self) -> Money:
         return self.cost + self.estimated
 
+    @property
+    def reserved(self) -> Money:
+        return sum(hold.amount for hold in self.holds.values())
+
 
 class Entry(Protocol):
     def add_to(self, balance: Balance) -> None: ...

@@ -115,8 +115,7 @@ class Reservation:
                 f"task '{account.task}' has ${dollars(limit - spent):.4f} left of its ${dollars(limit):g} "
                 f"budget, and this batch may cost ${dollars(self._amount):.4f}"
             )
-        reserved = sum(hold.amount for hold in balance.holds.values()) + self._must_fit * self._amount
-        if balance.holds and spent + reserved >= limit:
+        if balance.holds and spent + balance.reserved + self._must_fit * self._amount >= limit:
             holds = list(balance.holds)
             _write_off_dead_processes(balance)
             return holds

@@ -26,7 +26,9 @@ _UNLIMITED_OUTPUT: Final = 32_768  # reserved where a request sets no limit
 _USUAL_OUTPUT: Final = 4096  # counted for a lost answer that had none
 _UNSEEN_TOKENS: Final = 50_000  # for a document, a search, or history that the server holds
 _UNSEEN_IMAGE_TOKENS: Final = 5000
+_SAMPLED_PAIRS: Final = 128
 _REMEMBERED_ANSWERS: Final = 1024
+_EMPTY: Final = Block(Kind.PROMPT, 0)
 _SCANNED_BYTES: Final = 1 << 14
 # Signs that a request's size in bytes says little of its tokens.
 _NOT_TEXT: Final = re.compile(
@@ -59,9 +61,13 @@ class Parameters(Struct, gc=False):
 
     def output_limit(self) -> int | None:
         """Of one answer."""
-        own = self.max_tokens, self.max_completion_tokens, self.max_output_tokens
-        limits = (*own, *map(self._config.get, ("maxTokens", "maxOutputTokens", "max_output_tokens")))
-        return next((limit for limit in limits if isinstance(limit, int) and limit >= 0), None)
+        limit = self.max_completion_tokens or self.max_output_tokens or self.max_tokens
+        if limit is None:
+            config = self._config
+            limit = (
+                config.get("maxTokens") or config.get("maxOutputTokens") or config.get("max_output_tokens")
+            )
+        return limit if isinstance(limit, int) and limit >= 0 else None
 
     def answers(self) -> int:
         wanted = self.n or self._config.get("candidateCount")
@@ -105,7 +111,7 @@ def most_tokens(url: str, body: bytes, parameters: Parameters, setup: Setup) -> 
     is_plain = not (
         parameters.has_stored_history
         or _NOT_TEXT.search(body, 0, _SCANNED_BYTES)
-        or _NOT_TEXT.search(body, max(_SCANNED_BYTES, len(body) - _SCANNED_BYTES))
+        or (len(body) > _SCANNED_BYTES and _NOT_TEXT.search(body, len(body) - _SCANNED_BYTES))
         or _BASE64.match(body, len(body) // 2)
     )
     exchange = None if is_plain else exchange_of(url, 200, body, None)
@@ -152,18 +158,17 @@ def note_answer(call: Call) -> None:
 
 
 def text_tokens(text: bytes, setup: Setup) -> int:
-    return block_tokens([Block(Kind.PROMPT, 0, *measure(text))], setup)
+    return block_tokens([Block(Kind.PROMPT, 0, *measure(text, _SAMPLED_PAIRS))], setup)
 
 
 def block_tokens(blocks: list[Block], setup: Setup) -> int:
     tokenizer = tokenizer_of(setup.model)
-    tokens = 0.0
+    tokens, framing = 0.0, tokenizer.estimate(_EMPTY)
     for block in blocks:
         if block.image:
             tokens += image_tokens(block.image, setup, None) or _UNSEEN_IMAGE_TOKENS
         elif not block.size and block.kind in (Kind.DOCUMENT, Kind.HISTORY):
             tokens += _UNSEEN_TOKENS
         else:
-            framing = tokenizer.estimate(Block(block.kind, 0))
             tokens += max(tokenizer.estimate(block), framing + block.size / _BYTES_A_TOKEN)
     return round(tokens)

@@ -14,7 +14,7 @@ from turnmeter.capture.origin import Origin
 from turnmeter.capture.recorder import Recorder
 from turnmeter.rules.prices.lookup import Prices
 
-Headers: TypeAlias = Mapping[str, Any]  # that ignore the case of names
+Headers: TypeAlias = Mapping[str, Any]  # in which names in lower case are found
 
 
 class Outgoing(NamedTuple):
@@ -40,6 +40,7 @@ class Observer:
         self.url = url
         self.reservation: Reservation | None = None
         self._status = 200
+        self._is_stream = False
         self._headers: Headers = {}
         self._decode: Decoder | None = None
         self._answer = AnswerBuffer()
@@ -64,6 +65,7 @@ class Observer:
         self._status = status
         self._headers = headers
         self._began = recorder.now()
+        self._is_stream = "stream" in headers.get("content-type", "")
         if not decoded and (encoding := headers.get("content-encoding")):
             self._decode = decoder_for(encoding)
 
@@ -93,10 +95,6 @@ class Observer:
     def is_generated(self) -> bool:
         """An answer that is not streamed has been generated in full once it begins."""
         return self._began is not None and not self._is_stream
-
-    @property
-    def _is_stream(self) -> bool:
-        return "stream" in self._headers.get("content-type", "")
 
     @never_raises
     def _take_encoded(self, decode: Decoder, chunk: bytes, time: float) -> None:

@@ -49,17 +49,22 @@ def _as_bytes(body: object) -> bytes | None:
     return bytes(body) if isinstance(body, bytes | bytearray) else None
 
 
+def _plain(headers: Any) -> dict[str, str]:
+    """httpx searches all its headers for each one that is asked for."""
+    return {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in headers.raw}
+
+
 def _httpx_request(request: Any) -> Outgoing:
     body = getattr(request, "_content", None)
     fields = getattr(request.stream, "fields", ()) if body is None else ()
     if any((field.name, getattr(field, "value", None)) == ("purpose", "batch") for field in fields):
         body = request.read()  # a batch's requests; httpx then sends what it has read
-    return Outgoing(request.method, str(request.url), request.headers, body)
+    return Outgoing(request.method, str(request.url), _plain(request.headers), body)
 
 
 @never_raises
 def _follow_httpx(response: Any, observer: Observer, body: type) -> None:
-    observer.begin(response.status_code, response.headers, decoded=response.is_closed)
+    observer.begin(response.status_code, _plain(response.headers), decoded=response.is_closed)
     if response.is_closed:  # a mock or a cache hands over the whole answer
         observer.feed(response.content)
         observer.end(is_complete=True)

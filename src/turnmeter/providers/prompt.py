@@ -14,6 +14,8 @@ from turnmeter.providers.wire import MALFORMED, Json, name_of
 LIFETIMES: Final = {"5m": 300, "30m": 1800, "1h": 3600, "12h": 43200, "24h": 86400}
 DEFAULT_LIFETIME: Final = -1  # whatever the request's options say
 _REMEMBERED_ITEMS: Final = 1 << 15
+_FEWEST_REMEMBERED_ITEMS: Final = 1 << 11
+_REMEMBERED_CONVERSATIONS: Final = 512
 
 _Items: TypeAlias = list[Raw] | str | Json | None
 
@@ -119,10 +121,13 @@ def each(convert: Callable[[Any], Iterable[Piece]], kind: Kind) -> Callable[[_It
     An item of an unknown shape becomes one block of `kind`.
     """
     known: dict[int, list[Piece]] = {}
+    room = _FEWEST_REMEMBERED_ITEMS  # it grows with the histories, so that one-off prompts take little memory
 
     def convert_all(items: _Items) -> list[Piece]:
         if not isinstance(items, list):
             return list(convert(items)) if items else []
+        nonlocal room
+        room = max(room, min(_REMEMBERED_CONVERSATIONS * len(items), _REMEMBERED_ITEMS))
         pieces: list[Piece] = []
         for item in items:
             key = fingerprint(memoryview(item))
@@ -131,7 +136,7 @@ def each(convert: Callable[[Any], Iterable[Piece]], kind: Kind) -> Callable[[_It
                     found = list(convert(json.decode(item)))
                 except MALFORMED:
                     found = [Piece(content_block(kind, 0, item))]
-                if len(known) >= _REMEMBERED_ITEMS:
+                if len(known) >= room:
                     known.clear()
                 known[key] = found
             pieces += found
