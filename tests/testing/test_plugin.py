@@ -68,7 +68,8 @@ def run_pytest(tmp_path, monkeypatch):
 
     def run_pytest(tests, *options, exit_code=0):
         (tmp_path / "test_agent.py").write_text(OPENING + tests)
-        command = "-B", "-m", "pytest", "-p", "turnmeter", "-p", "xdist", "--strict-markers", *options
+        plugins = "-p", "turnmeter.testing.plugin", "-p", "xdist"
+        command = "-B", "-m", "pytest", *plugins, "--strict-markers", *options
         return "".join(run(*command, exit_code=exit_code, cwd=tmp_path))
 
     with StandIn() as provider:
