@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing.pool import ThreadPool
 
+import httpx2
 import pytest
 from meter_helpers import CLAUDE, GPT, ask, calls, run, threads
 from standin import Fault
@@ -304,3 +305,30 @@ def test_record_holds_two_hundred_calls_at_once(provider, way):
     else:
         assert_held(provider)
         assert "$1 budget" in stdout
+
+
+def test_an_azure_deployment_is_priced_by_the_model_that_answers():
+    answer = {"model": GPT, "choices": [], "usage": {"prompt_tokens": 100_000, "completion_tokens": 0}}
+    sent = []
+    client = meter(
+        httpx2.Client(
+            transport=httpx2.MockTransport(lambda x: sent.append(x) or httpx2.Response(200, json=answer))
+        )
+    )
+    with pytest.raises(BudgetExceeded, match="has cost"), task("azure", budget_usd=0.5):
+        for _ in range(9):
+            client.post(
+                "https://shop.openai.azure.com/openai/deployments/ours/chat/completions",
+                json={"messages": []},
+            )
+
+    assert len(sent) == 3  # at about $0.20 each
+
+
+def test_record_inside_a_task_spends_that_tasks_budget(provider):
+    provider.provider.model = lambda request: LONG_ANSWER
+    with task("outer", budget_usd=1) as attempt:
+        run("-m", "turnmeter", "record", sys.executable, "-c", RECORDED, "streams")
+
+    assert_held(provider)
+    assert attempt.cost_usd >= 1 and {thread.attempt.task for thread in threads()} == {"outer"}
