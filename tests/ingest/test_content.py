@@ -15,6 +15,7 @@ from transcripts import (
     tool_use,
     usage,
     user,
+    write,
 )
 
 TEXT = "The quick brown fox jumps over the lazy dog. "
@@ -223,3 +224,30 @@ def test_a_snapshot_splits_the_base_prompt_where_no_request_is_logged(tokens, ho
     assert found["Workflow", "(tool definition)"] == pytest.approx(opening, rel=0.15)
     assert found["(system prompt)", "memory"] == pytest.approx(opening, rel=0.15)
     assert "secret" not in str(found)
+
+
+def test_a_file_is_read_again_whichever_way_another_agent_names_it(turnmeter, home):
+    def step(number, prompt, tool, **given):
+        content = [{"type": "toolCall", "id": f"t{number}", "name": tool, "arguments": given}]
+        asked = {
+            "role": "assistant",
+            "content": content,
+            "model": "claude-opus-5",
+            "usage": {"input": prompt},
+        }
+        answered = {
+            "role": "toolResult",
+            "toolCallId": f"t{number}",
+            "content": [{"type": "text", "text": TEXT * 16}],
+        }
+        return [{"type": "message", "timestamp": at(number), "message": x} for x in (asked, answered)]
+
+    lines = [
+        {"type": "session", "id": "p", "timestamp": at(0), "cwd": "/code/shop"},
+        *step(1, 50_000, "read", path="/code/shop/a.py"),
+        {"type": "compaction", "timestamp": at(2), "summary": "So far, so good."},
+        *step(3, 1000, "bash", command="sed -n 1,16p a.py"),
+        *step(4, 1300, "bash", command="make all"),
+    ]
+    write(home / ".pi" / "agent" / "sessions" / "p.jsonl", lines)
+    assert [event["reread_calls"] for event in turnmeter.json("cache")["compactions"]] == [1]

@@ -9,6 +9,7 @@ from statistics import mean, median
 from typing import Final, NamedTuple
 
 from turnmeter.model.thread import TRIM, Block, Kind, Thread, Trait
+from turnmeter.providers.shell import file_in
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
 from turnmeter.rules.tokens import tokenizer_of
@@ -56,7 +57,7 @@ def compactions_of(thread: Thread, scope: Scope) -> Iterator[Measured]:
     first_seen: dict[str | int, int] = {}
     for block in sorted(thread.blocks, key=lambda block: block.enters):
         entering[block.enters].append(block)
-        for subject in _subjects_of(block) if block.kind is Kind.TOOL_CALL else ():
+        for subject in _subjects_of(block, thread.project) if block.kind is Kind.TOOL_CALL else ():
             first_seen.setdefault(subject, block.enters)
     for event in thread.compactions:
         step = bisect_left(steps, event.before_call)
@@ -68,7 +69,7 @@ def compactions_of(thread: Thread, scope: Scope) -> Iterator[Measured]:
             continue
         estimate = tokenizer_of(call.setup.model).estimate
         summaries = [x for x in entering[event.before_call] if x.kind is Kind.SUMMARY and x.size]
-        rereads = _rereads(entering, first_seen, event.before_call)
+        rereads = _rereads(entering, first_seen, event.before_call, thread.project)
         yield Measured(
             thread.session,
             call.time,
@@ -83,20 +84,22 @@ def compactions_of(thread: Thread, scope: Scope) -> Iterator[Measured]:
         )
 
 
-def _subjects_of(asked: Block) -> tuple[str | int, ...]:
+def _subjects_of(asked: Block, project: str) -> tuple[str | int, ...]:
     """What a tool call looks at or changes: files where they are known, or else just what it was given."""
-    if asked.traits & (Trait.READS | Trait.EDITS) and asked.target:
-        return asked.target, *asked.other_files
-    return asked.other_files or (asked.fingerprint,)
+    is_of_file = asked.traits & (Trait.READS | Trait.EDITS) and asked.target
+    files = (asked.target, *asked.other_files) if is_of_file else asked.other_files
+    return tuple(file_in(project, path) or path for path in files) or (asked.fingerprint,)
 
 
-def _rereads(entering: dict[int, list[Block]], first_seen: dict[str | int, int], at: int) -> list[Block]:
+def _rereads(
+    entering: dict[int, list[Block]], first_seen: dict[str | int, int], at: int, project: str
+) -> list[Block]:
     """Results that look again at a file the context held, or repeat a command that only reads."""
     repeated, rereads = set(), []
     for later in range(1, 2 * REREAD_CALLS):  # a result may come some calls after it was asked for
         for block in entering.get(at + later, ()):
             if block.kind is Kind.TOOL_CALL and later <= REREAD_CALLS:
-                was_seen = any(first_seen[subject] <= at for subject in _subjects_of(block))
+                was_seen = any(first_seen[subject] <= at for subject in _subjects_of(block, project))
                 if was_seen and (is_reading(block) or block.other_files):
                     repeated.add(block.tool_call_id)
             elif block.kind is Kind.TOOL_RESULT and block.tool_call_id in repeated:

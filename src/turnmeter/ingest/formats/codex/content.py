@@ -23,7 +23,7 @@ _CLIENT_TAGS: Final = re.compile(
 )
 _MEMORY_FOLDER: Final = re.compile(r"\n*# AGENTS\.md instructions for ([^\n]{1,300})")
 _SKILL_NAME: Final = re.compile(rb'"<skill>\\n<name>([\w.:-]{1,100})<')
-_SKILL_ENTRY: Final = re.compile(r"^- ([\w.:-]{1,100}): .*\((?:file|\w+ resource): .*\n", re.MULTILINE)
+_SKILL_ENTRY: Final = re.compile(r"^- ([\w.:-]{1,100}): (?=.*\((?:file|\w+ resource): ).*+\n?", re.MULTILINE)
 _HOOK_TEXT: Final = "hooks.additional_context"
 
 # In a result's header, which is plain, a script's, or JSON within the text.
