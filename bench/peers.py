@@ -131,6 +131,7 @@ def main():
                 )
             },
             "advise, all time": ([*TURNMETER, "advise", "--since", "2000-01-01", "--json"], None),
+            "advise, after a session grew": ([*TURNMETER, "advise", "--json"], bench.grow),
         }
         bench.seconds(ccusage)  # brings the files into the page cache
         # Round by round, so that a busy moment costs every job alike.
@@ -143,7 +144,7 @@ def main():
         if kvleak:
             taken = bench.seconds(kvleak)
             ratios = ", ".join(
-                f"{taken / seconds[name]:.1f} × {name}" for name in ("advise", "advise, all time")
+                f"{taken / seconds[name]:.1f} × {name}" for name in seconds if name.startswith("advise")
             )
             print(f"{'kvleak tune':30} {taken:6.2f} s   {ratios}")
         bench.clear()
