@@ -13,6 +13,7 @@ from importlib import import_module
 TYPE_CHECKING = False  # checkers know the name, and importing typing would be most of the wait
 
 _MODULES = {
+    "Analysis": "analysis",
     "Answer": "agent.loop",
     "BudgetExceeded": "capture.budget",
     "CacheWarning": "agent.transcript",
@@ -23,8 +24,10 @@ _MODULES = {
     "ToolCall": "agent.tools",
     "Transcript": "agent.transcript",
     "TurnmeterError": "errors",
+    "as_dict": "reports.results",
     "calibrate_images": "agent.calibrate",
     "image_cost": "reports.images.cost",
+    "load": "analysis",
     "low_resolution_first": "agent.pictures",
     "meter": "capture.metering",
     "pdf_pages": "agent.pdf",
@@ -53,6 +56,8 @@ if TYPE_CHECKING:
     from turnmeter.agent.tools import ToolCall as ToolCall
     from turnmeter.agent.transcript import CacheWarning as CacheWarning
     from turnmeter.agent.transcript import Transcript as Transcript
+    from turnmeter.analysis import Analysis as Analysis
+    from turnmeter.analysis import load as load
     from turnmeter.capture.budget import BudgetExceeded as BudgetExceeded
     from turnmeter.capture.metering import meter as meter
     from turnmeter.capture.tasks import span as span
@@ -60,6 +65,7 @@ if TYPE_CHECKING:
     from turnmeter.errors import TurnmeterError as TurnmeterError
     from turnmeter.policy.settings import Policy as Policy
     from turnmeter.reports.images.cost import image_cost as image_cost
+    from turnmeter.reports.results import as_dict as as_dict
 else:
     __all__ = list(_MODULES)
 

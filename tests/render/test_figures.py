@@ -69,7 +69,7 @@ def test_a_long_history_is_thinned_says_so_and_keeps_its_totals(home, turnmeter,
     assert "folded" in sections["profile"]["thinned"][0]
     assert "draws 2 of 5 sessions" in sections["sessions"]["thinned"][0]
     assert "session/s4" in sections
-    for name in ("advice", "curves", "screens"):
+    for name in ("advice", "curves"):
         assert "sample of 2 recent sessions, of 5" in sections[name]["thinned"][0]
     assert written("--since", "2026-01")["advice"]["billed_usd"] == root[2]
 

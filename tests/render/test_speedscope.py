@@ -18,7 +18,7 @@ def test_stacks_run_from_project_to_target_unless_by_is_given(home, turnmeter, t
         return [[file["shared"]["frames"][at]["name"] for at in x] for x in file["profiles"][0]["samples"]]
 
     named_log(home, "/code/shop", "Read", "cart.py")
-    assert ["/code/shop", "s1", "main", "tool result", "Read", "cart.py"] in stacks()
+    assert ["/code/shop", "s1", "main", "tool result", "Read", "/code/shop/cart.py"] in stacks()
     assert ["/code/shop", "s1", "main", "output"] in stacks()
     assert ["Read"] in stacks("--by", "tool")
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from turnmeter.engine.samples import added_up, priced, sample_of
 from turnmeter.engine.tallies import Tally
+from turnmeter.errors import UsageError
 from turnmeter.model.sample import Labels, Sample
 from turnmeter.model.thread import Setup, Thread
 from turnmeter.query.labels import Labeller
@@ -24,6 +25,10 @@ class Bill(NamedTuple):
 
 def bill(store: Store, scope: Scope, by: Sequence[str] = ()) -> Bill:
     labeller = Labeller(by, scope.selection.zone)
+    if labeller.of_blocks:
+        raise UsageError(
+            f"content has no calls of its own; use a profile to group by {min(labeller.of_blocks)}"
+        )
     entries = _labelled(priced_tallies(store, scope, tuple(by)), labeller)
     return _bill(entries, _count_missing_subagents(store, scope.selection))
 

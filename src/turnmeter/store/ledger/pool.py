@@ -7,6 +7,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Final, TypeVar
 
 from turnmeter.errors import TurnmeterError
@@ -15,9 +16,22 @@ Job = TypeVar("Job")
 T = TypeVar("T")
 
 MAX_WORKERS: Final = 8
+_MAY_START_WORKERS: Final = ContextVar("may_start_workers", default=True)
+
+
+@contextmanager
+def in_one_process() -> Iterator[None]:
+    """For library calls: starting a worker would run the caller's script again, or fork its threads."""
+    token = _MAY_START_WORKERS.set(False)
+    try:
+        yield
+    finally:
+        _MAY_START_WORKERS.reset(token)
 
 
 def cores() -> int:
+    if not _MAY_START_WORKERS.get():
+        return 1
     available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(available or 1, MAX_WORKERS)
 
