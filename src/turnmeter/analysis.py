@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from copy import copy
 from typing import Any, Self, TypeAlias, TypeVar
 
+from turnmeter.clients.in_force import in_force
 from turnmeter.errors import UsageError
 from turnmeter.policy.settings import Policy
 from turnmeter.query.dimensions import TAG
@@ -14,6 +15,7 @@ from turnmeter.query.selection import Scope, scope_of
 from turnmeter.query.store import Store
 from turnmeter.reports import cache, profile, timeline, usage, whatif
 from turnmeter.reports.advice import ranking
+from turnmeter.reports.advice.results import AdviceReport
 from turnmeter.reports.images import screens
 from turnmeter.reports.tasks import report as tasks
 from turnmeter.settings import load_settings
@@ -99,9 +101,9 @@ class Analysis:
         """The same work, replayed under a policy."""
         return self._run(whatif.whatif, policy if isinstance(policy, Policy) else Policy.of(policy))
 
-    def advise(self) -> Any:
-        """What to change, ranked by what it would have saved."""
-        return self._run(ranking.advise)
+    def advise(self) -> AdviceReport:
+        """What to change, ranked by what it would have saved over all the selected calls."""
+        return self._run(ranking.advise) if self._store else self._run(ranking.advise, in_force())
 
     def close(self) -> None:
         """Frees what was read from paths. A `with` block does so too."""

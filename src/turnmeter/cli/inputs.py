@@ -11,8 +11,7 @@ import click
 from turnmeter.cli.output import notice
 from turnmeter.render.terminal import text
 from turnmeter.settings import load_settings
-from turnmeter.store.inputs import Inputs as Inputs
-from turnmeter.store.inputs import Listener
+from turnmeter.store.inputs import Inputs, Listener
 
 _PATIENCE_SECONDS: Final = 0.4
 _REDRAW_SECONDS: Final = 0.1

@@ -88,10 +88,15 @@ def deduplicate(threads: list[Thread], keys: set[int]) -> set[int]:
         if has_learnt:
             _carry_model_on(thread)
             changed.add(place)
-        for own_keys, owner in reversed(offered):
-            for key in own_keys:
-                owners.setdefault(key, owner)
+        _offer(owners, offered)
     return changed
+
+
+def _offer(owners: dict[int, _Owner], offered: list[tuple[tuple[int, ...], _Owner]]) -> None:
+    """A key stays with an earlier thread. Within one thread, it goes to the last call that has it."""
+    for keys, owner in reversed(offered):
+        for key in keys:
+            owners.setdefault(key, owner)
 
 
 def _reflag(call: Call, has_owner: bool, keys: set[int]) -> bool:

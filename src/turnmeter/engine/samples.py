@@ -6,9 +6,10 @@ from math import inf
 from typing import Final
 
 from turnmeter.engine.attribution import Attribution, Charge, attribute, charges_of
-from turnmeter.engine.tallies import Tally, merged, tallies_of
+from turnmeter.engine.tallies import merged, tallies_of
 from turnmeter.model.cost import Cost
 from turnmeter.model.sample import Labels, Sample
+from turnmeter.model.tally import Tally
 from turnmeter.model.thread import Call, Flag, Kind, Meter, Thread
 from turnmeter.model.usage import Usage
 from turnmeter.query.labels import Labeller

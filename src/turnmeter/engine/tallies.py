@@ -1,4 +1,4 @@
-"""Token sums over calls that are sure to share their day and their rates. Reports price these, not calls."""
+"""Adds up calls that are sure to share their day and their rates. Reports price these tallies, not calls."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -7,35 +7,12 @@ from typing import Any, Final
 
 from msgspec.structs import astuple
 
-from turnmeter.model.cost import Money
-from turnmeter.model.thread import Call, Flag, Meter, Record, Setup
+from turnmeter.model.tally import Tally
+from turnmeter.model.thread import Call, Flag, Meter, Setup
 from turnmeter.rules.prices.lookup import QUARTER_HOUR
 
 # Prompt sizes at which list prices step. A report checks, and falls back to calls for any other step.
 PROMPT_BANDS: Final = (100_000, 128_000, 200_000, 256_000, 272_000, 512_000)
-
-
-class Tally(Record):
-    time: float | None  # of its first call
-    setup: Setup
-    smallest: int  # prompt
-    largest: int = 0
-    peak: int = 0  # the largest prompt that was a thread's context
-    calls: int = 0
-    input: int = 0
-    cache_write: int = 0
-    cache_read: int = 0
-    output: int = 0
-    long_write: int = 0
-    reasoning: int | None = None
-    prompts: int = 0
-    failed: int = 0
-    output_at_least: int = 0  # calls
-    no_usage: int = 0  # calls
-    cache_unknown: int = 0  # tokens
-    lifetime_unknown: int = 0  # tokens
-    meters: dict[Meter, int] | None = None
-    recorded_cost: Money | None = None  # what the source states; calls that state none have their own tally
 
 
 # The other numbers are sums.
@@ -76,12 +53,14 @@ def tallies_of(calls: Iterable[Call]) -> list[Tally]:
         tally.long_write += call.long_write
         if call.reasoning is not None:
             tally.reasoning = (tally.reasoning or 0) + call.reasoning
-        if flags or call.error or call.meters or is_stated:
-            _add_remarks(tally, call)
+        if flags:
+            _add_flags(tally, call)
+        if call.error or call.meters or is_stated:
+            _add_rarities(tally, call)
     return list(tallies.values())
 
 
-def _add_remarks(tally: Tally, call: Call) -> None:
+def _add_flags(tally: Tally, call: Call) -> None:
     flags = call.flags
     if flags & Flag.OUTPUT_AT_LEAST:
         tally.output_at_least += 1
@@ -95,6 +74,9 @@ def _add_remarks(tally: Tally, call: Call) -> None:
         tally.cache_unknown += call.prompt
     if flags & Flag.NO_USAGE:
         tally.no_usage += 1
+
+
+def _add_rarities(tally: Tally, call: Call) -> None:
     if call.recorded_cost:
         tally.recorded_cost = (tally.recorded_cost or 0) + call.recorded_cost
     if call.error:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turnmeter.engine.tallies import Tally
+from turnmeter.model.tally import Tally
 from turnmeter.model.thread import Attempt, Flag, Setup, Thread
 
 

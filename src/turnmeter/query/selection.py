@@ -10,8 +10,8 @@ from typing import Final
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turnmeter.engine.tallies import Tally
 from turnmeter.errors import TurnmeterError, UsageError
+from turnmeter.model.tally import Tally
 from turnmeter.model.thread import Block, Call, Flag, Setup, Thread
 from turnmeter.query.dimensions import PERIODS, UNKNOWN, dimension
 from turnmeter.query.labels import Labeller, Timed

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple, Protocol, TypeVar
 
-from turnmeter.engine.tallies import Tally
+from turnmeter.model.tally import Tally
 from turnmeter.model.thread import Thread
 from turnmeter.query.selection import Scope, Selection
 from turnmeter.rules.prices.lookup import Prices

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from turnmeter.engine.samples import added_up, priced, sample_of
-from turnmeter.engine.tallies import Tally
 from turnmeter.errors import UsageError
 from turnmeter.model.sample import Labels, Sample
+from turnmeter.model.tally import Tally
 from turnmeter.model.thread import Setup, Thread
 from turnmeter.query.labels import Labeller
 from turnmeter.query.marks import head_for

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Final
 
-from turnmeter.engine.tallies import Tally
 from turnmeter.model.cost import Money, dollars
 from turnmeter.model.sample import Sample
+from turnmeter.model.tally import Tally
 from turnmeter.reports.results import LIST_PRICES, MinorNote
 from turnmeter.rules.prices.rates import Rates
 

@@ -9,10 +9,10 @@ from typing import Final
 from msgspec import Struct
 
 from turnmeter.engine.samples import sample_of
-from turnmeter.engine.tallies import Tally
 from turnmeter.ingest.formats.usage_exports.entries import Export
 from turnmeter.model.cost import Cost, dollars
 from turnmeter.model.sample import Labels, Sample
+from turnmeter.model.tally import Tally
 from turnmeter.model.usage import Usage
 from turnmeter.query.aggregate import aggregate
 from turnmeter.query.selection import Scope

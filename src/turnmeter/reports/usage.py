@@ -12,12 +12,7 @@ from turnmeter.query.dimensions import UNKNOWN
 from turnmeter.query.selection import Scope, Selection
 from turnmeter.query.store import Store
 from turnmeter.reports.bill import Bill, bill
-from turnmeter.reports.bill import priced_tallies as priced_tallies
-from turnmeter.reports.results import LIST_PRICES as LIST_PRICES
 from turnmeter.reports.results import Row
-from turnmeter.reports.totals import GrandTotal as GrandTotal
-from turnmeter.reports.totals import grand_total as grand_total
-from turnmeter.reports.totals import priced_calls as priced_calls
 
 _ABOUT_A_SESSION = ("agent", "project")
 

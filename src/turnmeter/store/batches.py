@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from turnmeter.engine.subagents import subagents_with_logs, with_missing_spawns
-from turnmeter.engine.tallies import Tally
+from turnmeter.model.tally import Tally
 from turnmeter.model.thread import Thread
 from turnmeter.query.dimensions import OF_CONTENT
 from turnmeter.query.selection import Scope, Selection

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from turnmeter.engine.tallies import Tally, tallies_of
+from turnmeter.engine.tallies import tallies_of
+from turnmeter.model.tally import Tally
 from turnmeter.model.thread import Thread
 from turnmeter.query.selection import Selection
 from turnmeter.query.store import Grain

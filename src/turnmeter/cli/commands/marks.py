@@ -2,9 +2,10 @@
 
 import os
 from pathlib import Path
-from typing import Any, Final
+from typing import Final
 
 import click
+from msgspec import Struct
 from msgspec.structs import replace
 
 from turnmeter.cli.inputs import inputs_of
@@ -17,12 +18,28 @@ from turnmeter.query.selection import Scope, Selection
 from turnmeter.query.store import Store
 from turnmeter.render.terminal import text
 from turnmeter.render.terminal.table import Column, table
+from turnmeter.reports.results import cells_of
 from turnmeter.reports.timeline import choose_session
 from turnmeter.rules.prices.lookup import Prices
 from turnmeter.store.ledger.marks import load_marks, save_marks
 from turnmeter.store.ledger.store import open_ledger
 
 _SUCCESS: Final = {name: success for success, name in OUTCOMES.items()}
+
+
+class MarkRow(Struct):
+    task: str
+    attempt: str
+    outcome: str
+    criterion: str
+    tags: list[str]
+    sessions: tuple[str, ...]
+    branch: str
+    projects: tuple[str, ...]
+
+
+class Marks(Struct):
+    rows: list[MarkRow]
 
 
 def _tags(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -138,7 +155,7 @@ def marks(output: Output) -> None:
     """List the marked attempts."""
     with open_ledger() as ledger:
         rows = list(map(_row, load_marks(ledger.database)))
-    output.emit({"rows": rows}, rows, lambda: _draw(rows) or "No marks.")
+    output.emit(Marks(rows), rows, lambda: _draw(rows) or "No marks.")
 
 
 @click.command("unmark")
@@ -155,27 +172,26 @@ def unmark(task: str, attempt: str | None) -> None:
     click.echo(f"{text.heading('Removed')}\n{_draw(list(map(_row, gone)))}")
 
 
-def _row(mark: Mark) -> dict[str, Any]:
-    return {
-        "task": mark.attempt.task,
-        "attempt": mark.attempt.id,
-        "outcome": OUTCOMES[mark.attempt.success],
-        "criterion": mark.attempt.criterion,
-        "tags": [f"{name}={value}" for name, value in mark.attempt.tags.items()],
-        "sessions": mark.sessions,
-        "branch": mark.branch,
-        "projects": mark.projects,
-    }
+def _row(mark: Mark) -> MarkRow:
+    return MarkRow(
+        task=mark.attempt.task,
+        attempt=mark.attempt.id,
+        outcome=OUTCOMES[mark.attempt.success],
+        criterion=mark.attempt.criterion,
+        tags=[f"{name}={value}" for name, value in mark.attempt.tags.items()],
+        sessions=mark.sessions,
+        branch=mark.branch,
+        projects=mark.projects,
+    )
 
 
-def _draw(rows: list[dict[str, Any]]) -> str:
+def _draw(rows: list[MarkRow]) -> str:
+    columns = [Column(name, name, spare=int(name == "criterion")) for name in MarkRow.__struct_fields__]
     cells = [
-        {name: value if isinstance(value, str) else ", ".join(value) for name, value in row.items()}
+        {name: value if isinstance(value, str) else ", ".join(value) for name, value in cells_of(row).items()}
         for row in rows
     ]
-    return (
-        table([Column(name, name, spare=int(name == "criterion")) for name in rows[0]], cells) if rows else ""
-    )
+    return table(columns, cells)
 
 
 COMMANDS: Final = {"mark": mark, "marks": marks, "unmark": unmark}

@@ -87,10 +87,10 @@ def command(
         else:
             push.send(selection)
     counts = push.counts
-    sent = f"{counted(counts['calls'], 'call')} in {counted(counts['threads'], 'thread')}"
+    sent = f"{counted(counts.calls, 'call')} in {counted(counts.threads, 'thread')}"
     summary = f"{'Would push' if dry_run else 'Pushed'} {sent} to {place} as {user}"
-    summary += f", withdrawing {counts['withdrawn']:,} pushed earlier." if counts["withdrawn"] else "."
+    summary += f", withdrawing {counts.withdrawn:,} pushed earlier." if counts.withdrawn else "."
     if dry_run:
         notice(summary)
     else:
-        output.emit(counts, [counts], lambda: summary if counts["bytes"] else "Nothing new to push.")
+        output.emit(counts, [counts], lambda: summary if counts.bytes else "Nothing new to push.")

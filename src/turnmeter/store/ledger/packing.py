@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from turnmeter.engine.duplicates import keys_of
-from turnmeter.engine.tallies import Tally, tallies_of
+from turnmeter.engine.tallies import tallies_of
+from turnmeter.model.tally import Tally
 from turnmeter.model.thread import Block, Call, Thread, share_setups
 
 encode: Final = msgpack.Encoder().encode

@@ -7,7 +7,7 @@ from typing import Final, NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
-from turnmeter.engine.tallies import Tally
+from turnmeter.model.tally import Tally
 from turnmeter.model.thread import Thread
 from turnmeter.query.marks import label
 from turnmeter.query.selection import Selection

@@ -6,8 +6,8 @@ from typing import Final, TypeVar
 
 from msgspec.structs import replace
 
-from turnmeter.engine.tallies import Tally
 from turnmeter.errors import TurnmeterError
+from turnmeter.model.tally import Tally
 from turnmeter.model.thread import Attempt, Block, Call, Setup, Thread
 from turnmeter.query.dimensions import TAG, UNKNOWN
 from turnmeter.query.labels import Labeller

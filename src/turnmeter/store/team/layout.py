@@ -15,8 +15,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from xxhash import xxh3_64_hexdigest
 
-from turnmeter.engine.tallies import Tally, tallies_of
+from turnmeter.engine.tallies import tallies_of
 from turnmeter.errors import TurnmeterError
+from turnmeter.model.tally import Tally
 from turnmeter.model.thread import Flag, Record, Thread
 from turnmeter.store.team import SUFFIX, objects
 from turnmeter.store.team.columns import to_arrow

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from turnmeter.engine.tallies import EXTREMES, Tally
+from turnmeter.engine.tallies import EXTREMES
+from turnmeter.model.tally import Tally
 from turnmeter.model.thread import Setup
 from turnmeter.query.labels import Labeller
 from turnmeter.query.selection import Selection

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Final
 
 import pyarrow as pa
+from msgspec import Struct
 
 from turnmeter.errors import TurnmeterError
 from turnmeter.model.thread import Depth, Thread
@@ -36,6 +37,16 @@ def key_for(place: str) -> TeamKey | None:
     return key_of_team(used[0], f"pushing to {place}") if used and not (key and key.id in used) else key
 
 
+class Pushed(Struct):
+    """What a push sent, or would send."""
+
+    threads: int = 0
+    calls: int = 0
+    blocks: int = 0
+    withdrawn: int = 0
+    bytes: int = 0
+
+
 class Push:
     """Run `batches` for what would be sent, or `send`. Either leaves its figures in `counts`."""
 
@@ -46,7 +57,7 @@ class Push:
         self._folder = pusher_folder(place, key.id, user)
         self._before = load_pushed(ledger, self._folder)
         self._after: dict[int, int] = {}
-        self.counts = dict.fromkeys(("threads", "calls", "blocks", "withdrawn", "bytes"), 0)
+        self.counts = Pushed()
 
     def batches(self, selection: Selection) -> Iterator[pa.RecordBatch]:
         files = objects.files_under(self._folder, SUFFIX)
@@ -59,11 +70,11 @@ class Push:
 
     def send(self, selection: Selection) -> None:
         name, content = file_of(self.batches(selection), self._key.id)
-        if self.counts["threads"] or self.counts["withdrawn"]:
+        if self.counts.threads or self.counts.withdrawn:
             # Noted first, so that rows which arrive just before a crash can still be withdrawn later.
             save_pushed(self._ledger, self._folder, self._before | self._after)
             objects.write(f"{self._folder}/{name}", content)
-            self.counts["bytes"] = len(content)
+            self.counts.bytes = len(content)
         save_pushed(self._ledger, self._folder, self._after)
 
     def _new(self, selection: Selection, there: set[int]) -> Iterator[tuple[Summary, Thread]]:
@@ -80,9 +91,9 @@ class Push:
                 there.add(digest)
                 redacted = redaction.thread(thread, self._user)
                 summary = summary_of(redacted, digest)
-                self.counts["threads"] += 1
-                self.counts["calls"] += sum(tally.calls for tally in summary.tallies)
-                self.counts["blocks"] += len(thread.blocks)
+                self.counts.threads += 1
+                self.counts.calls += sum(tally.calls for tally in summary.tallies)
+                self.counts.blocks += len(thread.blocks)
                 yield summary, redacted
         self._after |= {digest: name for digest, name in self._before.items() if name in passed_over}
 
@@ -90,5 +101,5 @@ class Push:
         """What this ledger once pushed and no longer holds: it has grown, or was corrected or forgotten."""
         for row_id, digest in there:
             if digest in self._before and digest not in self._after:
-                self.counts["withdrawn"] += 1
+                self.counts.withdrawn += 1
                 yield Summary(row_id, True, digest), Thread("", "", "", Depth.COUNTS, user=self._user)

@@ -10,8 +10,8 @@ from py4j.protocol import Py4JError  # type: ignore[import-untyped]
 from pyspark import SparkConf, SparkContext, StorageLevel
 from pyspark.errors import PySparkException
 
-from turnmeter.engine.tallies import Tally
 from turnmeter.errors import TurnmeterError
+from turnmeter.model.tally import Tally
 from turnmeter.model.thread import Thread
 from turnmeter.query.selection import Selection
 from turnmeter.query.store import Grain

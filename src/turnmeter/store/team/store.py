@@ -12,8 +12,9 @@ from xxhash import xxh3_64_intdigest
 
 from turnmeter.engine.duplicates import deduplicate, priority
 from turnmeter.engine.subagents import subagents_with_logs, with_missing_spawns
-from turnmeter.engine.tallies import Tally, tallies_of
+from turnmeter.engine.tallies import tallies_of
 from turnmeter.errors import TurnmeterError
+from turnmeter.model.tally import Tally
 from turnmeter.model.thread import Attempt, Thread
 from turnmeter.query.dimensions import UNKNOWN
 from turnmeter.query.selection import Selection
