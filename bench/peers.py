@@ -1,6 +1,6 @@
 """Times turnmeter beside ccusage and kvleak, in one run, on the same logs.
 
-    python bench/peers.py HOME [--runs N] [--no-kvleak]
+    python bench/peers.py HOME [--runs N] [--no-kvleak] [--analyses COMMAND...]
 
 HOME is a folder laid out as a home, with logs in .claude/projects. It is not changed: the session that
 grows is a copy. The peers are installed into bench/.peers from their packages, which needs npm.
@@ -10,11 +10,13 @@ import argparse
 import compileall
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from pathlib import Path
 from statistics import median
 
@@ -23,6 +25,7 @@ import turnmeter
 PEERS = Path(__file__).parent / ".peers"
 CCUSAGE = "20.0.24"
 KVLEAK = "0.12.*"
+ANALYSES = ("overview", "profile", "cache", "screens", "tasks", "whatif --ttl 1h", "advise --since 2000-01")
 TURNMETER = [str(Path(sys.executable).with_name("turnmeter"))]
 
 
@@ -79,6 +82,14 @@ class Bench:
         path.unlink()  # it may be a link to the user's file
         path.write_bytes(content + last.replace(b'"msg_', b'"msg_%d' % time.time_ns()) + b"\n")
 
+    def add_session(self):
+        """Copies a session of middling size under new ids."""
+        sessions = sorted((x for x in self.files if x.parent.parent.name == "projects"), key=os.path.getsize)
+        path, name = sessions[len(sessions) // 2], str(uuid.uuid4())
+        content = path.read_bytes().replace(path.stem.encode(), name.encode())
+        content = re.sub(rb'("(?:msg_|req_)|[uU]uid":")', rb"\g<1>" + name[:8].encode(), content)
+        path.with_name(f"{name}.jsonl").write_bytes(content)
+
     def peak_megabytes(self, command):
         """The resident memory of all its processes together. Linux only."""
         process, peak = self.start(command), 0
@@ -107,6 +118,7 @@ def main():
     parser.add_argument("home", type=Path)
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--no-kvleak", action="store_true")
+    parser.add_argument("--analyses", nargs="*", default=ANALYSES, metavar="COMMAND")
     options = parser.parse_args()
     compileall.compile_dir(Path(turnmeter.__file__).parent, quiet=1)
     ccusage = [install_ccusage(), "daily", "--offline", "--json"]
@@ -118,21 +130,11 @@ def main():
             "report, first run": (report, bench.clear),
             "report, later": (report, None),
             "report, after a session grew": (report, bench.grow),
-            **{
-                name: ([*TURNMETER, *name.split(), "--json"], None)
-                for name in (
-                    "overview",
-                    "profile",
-                    "session",
-                    "cache",
-                    "whatif --ttl 1h",
-                    "whatif --compact-at 350k",
-                    "advise",
-                )
-            },
-            "advise, all time": ([*TURNMETER, "advise", "--since", "2000-01-01", "--json"], None),
-            "advise, after a session grew": ([*TURNMETER, "advise", "--json"], bench.grow),
         }
+        for name in options.analyses:
+            command = [*TURNMETER, *name.split(), "--json"]
+            jobs[f"{name}, first run"] = command, None
+            jobs[f"{name}, after a new session"] = command, bench.add_session
         bench.seconds(ccusage)  # brings the files into the page cache
         # Round by round, so that a busy moment costs every job alike.
         rounds = [{name: bench.seconds(*job) for name, job in jobs.items()} for _ in range(options.runs)]
@@ -140,13 +142,13 @@ def main():
         seconds = {name: median(times[name] for times in rounds) for name in jobs}
         print(f"{len(bench.files):,} files, {megabytes:,.0f} MB, {os.cpu_count()} cores")
         for name, taken in seconds.items():
-            print(f"{name:30} {taken:6.2f} s {taken / seconds['ccusage daily']:6.2f} × ccusage")
+            print(f"{name:46} {taken:6.2f} s {taken / seconds['ccusage daily']:6.2f} × ccusage")
         if kvleak:
             taken = bench.seconds(kvleak)
             ratios = ", ".join(
                 f"{taken / seconds[name]:.1f} × {name}" for name in seconds if name.startswith("advise")
             )
-            print(f"{'kvleak tune':30} {taken:6.2f} s   {ratios}")
+            print(f"{'kvleak tune':46} {taken:6.2f} s   {ratios}")
         bench.clear()
         print(f"First run: {bench.peak_megabytes(report)} MB of memory; ", end="")
         print(f"ledger: {(bench.ledger / 'ledger.sqlite').stat().st_size >> 20} MB")
