@@ -12,6 +12,7 @@ from typing import Any, Final
 from msgspec import msgpack
 from xxhash import xxh3_64_digest, xxh3_128_hexdigest
 
+from turnmeter.query.effort import Memo
 from turnmeter.rules.prices.lookup import Prices
 from turnmeter.settings import home, private_folder, write_atomically
 from turnmeter.version import code_stamp
@@ -31,6 +32,8 @@ def _identity(value: object) -> object:
         return value.__module__, value.__qualname__
     if isinstance(value, Prices):
         return value.stamp
+    if isinstance(value, Memo):
+        return None
     if isinstance(value, tzinfo):
         return repr(value)
     raise NotImplementedError(f"a cached analysis cannot depend on {value!r}")
