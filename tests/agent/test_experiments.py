@@ -1,5 +1,7 @@
 """The helpers that call a model, through the real SDKs and the stand-in provider."""
 
+import asyncio
+
 import anthropic
 import boto3
 import openai
@@ -71,6 +73,43 @@ def test_a_sweep_hands_its_attempts_to_compare_and_screens(turnmeter):
         ("1024x768", 2, 3),
         ("400x300", 1, 6),
     ]
+
+
+@pytest.mark.parametrize("wrap", [lambda run: run, lambda run: lambda *given: run(*given)])
+def test_an_async_sweep_gives_each_call_and_outcome_to_its_attempt(turnmeter, wrap):
+    async def run(name, size, attempt):
+        for _ in range(2):
+            messages = [{"role": "user", "content": name}]
+            await client.messages.create(model="claude-opus-5", max_tokens=9, messages=messages)
+        return size[0] > 400
+
+    with StandIn(lambda request: "Done.") as provider:
+        client = meter(anthropic.AsyncAnthropic(base_url=provider.url))
+        sweep = asyncio.run(resolution_sweep(["a", "b"], wrap(run), ["400x300", "1024x768"]))
+    sides = turnmeter.json(*sweep.command.split()[1:])["sides"]
+    assert [(x["attempts"], x["successes"], x["calls"]) for x in sides] == [(2, 0, 4), (2, 2, 4)]
+
+
+@pytest.mark.parametrize(
+    ("connect", "model", "size", "tokens"),
+    [
+        (lambda url: anthropic.AsyncAnthropic(base_url=url), "claude-opus-5", "1024x768", 1036),
+        (lambda url: openai.AsyncOpenAI(base_url=f"{url}/v1"), "gpt-5.5", "1024x1024", 1229),
+        (lambda url: CLIENTS["google"](url).aio, "gemini-3.5-flash", "350x320", 1120),
+    ],
+)
+def test_an_async_client_measures_an_image(connect, model, size, tokens):
+    with StandIn(lambda request: "Grey.") as provider:
+        (check,) = asyncio.run(calibrate_images(connect(provider.url), model, [size]))
+    assert (check.recorded, check.agrees) == (pytest.approx(tokens, abs=3), True)
+
+
+def test_a_screen_says_how_to_use_an_async_capture():
+    async def capture():
+        return Image.new("L", (64, 48))
+
+    with pytest.raises(TurnmeterError, match="await an async capture"):
+        Screen(capture, "claude-opus-5").frame()
 
 
 def test_an_unknown_api_is_refused_with_the_choices():

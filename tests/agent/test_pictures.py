@@ -1,9 +1,11 @@
 """Cheaper inputs: trimming, cropping, low resolution first, and PDFs."""
 
+import asyncio
 import random
 from io import BytesIO
 
 import pytest
+from pdf_helpers import BARS, CURVE, RULES, SCAN, WORDS, pdf
 from PIL import Image
 
 from turnmeter.agent.pdf import pdf_pages
@@ -69,7 +71,7 @@ def test_a_damaged_or_huge_image_is_refused():
         ("gemini-2.5-flash", (1400, 1400), [258]),
     ],
 )
-def test_every_further_try_is_dearer(model, size, tokens):
+def test_every_further_try_costs_more(model, size, tokens):
     tried = low_resolution_first(receipt(size), model, lambda frame: "?", lambda answer: False)
     assert ([frame.tokens for frame in tried.frames], tried.accepted) == (tokens, False)
 
@@ -79,26 +81,34 @@ def test_it_stops_at_the_first_good_answer():
     assert (tried.answer, tried.accepted, len(tried.frames)) == (1024, True, 2)
 
 
-def pdf(*pages):
-    """Letter pages, from their drawing commands."""
-    pytest.importorskip("pypdfium2")
-    font = "/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>"
-    kids = " ".join(f"{3 + 2 * at} 0 R" for at in range(len(pages)))
-    objects = ["<</Type/Catalog/Pages 2 0 R>>", f"<</Type/Pages/Kids[{kids}]/Count {len(pages)}>>"]
-    for page in pages:
-        objects.append(
-            f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]{font}/Contents {len(objects) + 2} 0 R>>"
-        )
-        objects.append(f"<</Length {len(page)}>>stream\n{page}\nendstream")
-    body = "".join(f"{number} 0 obj\n{text}\nendobj\n" for number, text in enumerate(objects, 1))
-    return f"%PDF-1.4\n{body}trailer<</Root 1 0 R>>\n%%EOF".encode()
+async def width_of(frame):
+    await asyncio.sleep(0.001)
+    return frame.width
 
 
-WORDS = "BT /F 12 Tf 72 700 Td (Total: 42) Tj ET "
-SCAN = "q 612 0 0 792 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI Q "
-RULES = "72 690 400 1 re f 72 670 400 1 re f "
-BARS = "100 100 60 200 re f 200 100 60 300 re f "
-CURVE = "100 100 m 200 300 l 400 150 l S "
+async def is_wide(width):
+    return width > 600
+
+
+@pytest.mark.parametrize(
+    ("ask", "accept"),
+    [
+        (width_of, lambda width: width > 600),
+        (width_of, is_wide),
+        (lambda frame: frame.width, is_wide),
+        (lambda frame: width_of(frame), lambda width: is_wide(width)),
+    ],
+)
+def test_async_callbacks_are_awaited(ask, accept):
+    tried = asyncio.run(low_resolution_first(receipt(), OPUS, ask, accept))
+    assert (tried.answer, tried.accepted, len(tried.frames)) == (1024, True, 2)
+
+
+def test_a_sync_callback_inside_an_event_loop_needs_no_await():
+    async def main():
+        return low_resolution_first(receipt(), OPUS, lambda frame: frame.width, bool)
+
+    assert asyncio.run(main()).answer == 512
 
 
 def test_only_the_pages_that_need_it_get_an_image():

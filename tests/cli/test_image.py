@@ -3,7 +3,10 @@ import struct
 import zlib
 
 import pytest
+from pdf_helpers import BARS, SCAN, WORDS, pdf
 from PIL import Image
+
+from turnmeter import pdf_pages
 
 OPUS = "--model", "claude-opus-5"
 
@@ -119,3 +122,38 @@ def test_a_folder_has_totals_and_the_limits_of_one_request(turnmeter, tmp_path):
 )
 def test_mistakes(turnmeter, arguments, exit_code, complaint):
     assert complaint in turnmeter("image", *arguments, exit_code=exit_code).stderr
+
+
+def test_a_pdf_is_priced_as_text_and_as_images(turnmeter, tmp_path):
+    path = tmp_path / "report.PDF"
+    path.write_bytes(pdf(WORDS, SCAN, WORDS + BARS))
+    rows = {row["form"]: row for row in turnmeter.json("image", path, *OPUS, "--steps", 3)["pdfs"]}
+    page = 39 * 50  # 1082×1400 px, in patches of 28
+    images = {form: row["image_tokens"] for form, row in rows.items()}
+    assert images == {"text": 0, "needed": 2 * page, "images": 3 * page, "both": 3 * page}
+    assert 15 < rows["text"]["tokens"] < 50
+    assert rows["both"]["tokens"] == rows["text"]["tokens"] + rows["images"]["tokens"]
+    for row in rows.values():
+        assert row["cost_usd"] == pytest.approx(row["tokens"] * 5e-6)
+        assert row["steps_uncached_usd"] == pytest.approx(6 * row["cost_usd"])
+    assert "loses content on 2 pages (figures, no text)" in turnmeter("image", path).stdout
+
+
+@pytest.mark.parametrize("model", ["claude-haiku-4-5", "gpt-4o", "gpt-5.5", "gemini-3.5-flash"])
+def test_a_pdf_is_priced_as_the_library_sends_it(turnmeter, tmp_path, model):
+    path = tmp_path / "no-suffix"
+    path.write_bytes(pdf(SCAN))
+    rows = turnmeter.json("image", path, "--model", model)["pdfs"]
+    assert rows[1]["image_tokens"] == pdf_pages(path, model)[0].frame.tokens
+
+
+def test_pdfs_beside_images_and_beyond_limits(turnmeter, tmp_path):
+    path = tmp_path / "long.pdf"
+    path.write_bytes(pdf(*[WORDS] * 101))
+    output = turnmeter("image", "28x28", path, "--model", "claude-haiku-4-5", "--csv").stdout
+    rows = list(csv.DictReader(output.splitlines()))
+    assert [row["form"] for row in rows] == ["", "text", "needed", "images", "both"]
+    assert ["the limit is 100" in row["broken_limits"] for row in rows] == [False] * 3 + [True] * 2
+
+    path.write_bytes(b"%PDF-1.4 and no more")
+    assert "long.pdf cannot be read" in turnmeter("image", path, exit_code=1).stderr

@@ -5,6 +5,7 @@ from typing import Any, Final
 
 from PIL import Image as Pillow
 
+from turnmeter.agent.callbacks import finish, result_of
 from turnmeter.agent.frames import Api, Frame, Framer, size_of, text_block
 from turnmeter.errors import TurnmeterError
 from turnmeter.model.thread import Image
@@ -31,13 +32,15 @@ def calibrate_images(
     detail: str = "",
     platform: str = "",
     api: Api | None = None,
-) -> list[Check]:
+) -> Any:
     """Makes one short paid call without an image, and one with a blank image of each size.
 
-    `client` is a synchronous client of anthropic, openai, google-genai or boto3. If it is metered,
-    `turnmeter image --calibrate` finds the same pairs.
+    `client` is a client of anthropic, openai, google-genai or boto3. The result is a list with a check for
+    each size; await it if the client is async. If the client is metered, `turnmeter image --calibrate`
+    finds the same pairs.
     """
-    framer, wanted = Framer(model, detail, platform), list(map(size_of, sizes))
+    framer = Framer(model, detail, platform)
+    wanted = list(map(size_of, sizes))
     if api and api not in _METHODS:
         raise TurnmeterError(f"api is one of {', '.join(_METHODS)}")
     api = api or next((api for api in _METHODS if _method(client, api)), None)
@@ -45,14 +48,18 @@ def calibrate_images(
         raise TurnmeterError(
             "this is no client of anthropic, openai, google-genai or boto3's bedrock-runtime"
         )
-    plain, checks = _prompt_tokens(client, api, model, None), []
-    for size in wanted:
-        billed = _prompt_tokens(
-            client, api, model, framer.frame(Pillow.new("L", size, "gray"), (0, 0, *size))
-        )
-        checks.append(
-            check(framer.setup, None, (Image(*size, framer.detail),), billed - plain, "pair", framer.own)
-        )
+    return finish(_measure(client, api, framer, wanted), _method(client, api))
+
+
+async def _measure(client: Any, api: Api, framer: Framer, sizes: list[Size]) -> list[Check]:
+    model = framer.setup.model
+    plain = await _prompt_tokens(client, api, model, None)
+    checks = []
+    for size in sizes:
+        frame = framer.frame(Pillow.new("L", size, "gray"), (0, 0, *size))
+        billed = await _prompt_tokens(client, api, model, frame)
+        images = (Image(*size, framer.detail),)
+        checks.append(check(framer.setup, None, images, billed - plain, "pair", framer.own))
     return checks
 
 
@@ -62,26 +69,29 @@ def _method(client: Any, api: Api) -> Any:
     return client
 
 
-def _prompt_tokens(client: Any, api: Api, model: str, frame: Frame | None) -> int:
-    send, parts = _method(client, api), [*([frame.block(api)] if frame else []), text_block(_QUESTION, api)]
+async def _prompt_tokens(client: Any, api: Api, model: str, frame: Frame | None) -> int:
+    async def send(**request: object) -> Any:
+        return await result_of(_method(client, api)(**request))
+
+    parts = [*(frame.blocks(api) if frame else []), text_block(_QUESTION, api)]
     messages = [{"role": "user", "content": parts}]
     match api:
         case "anthropic":
-            usage = send(model=model, messages=messages, max_tokens=_MOST_OUTPUT).usage
+            usage = (await send(model=model, messages=messages, max_tokens=_MOST_OUTPUT)).usage
             counts = [usage.input_tokens, usage.cache_read_input_tokens, usage.cache_creation_input_tokens]
         case "responses":
-            counts = [send(model=model, input=messages, max_output_tokens=_MOST_OUTPUT).usage.input_tokens]
+            reply = await send(model=model, input=messages, max_output_tokens=_MOST_OUTPUT)
+            counts = [reply.usage.input_tokens]
         case "chat":
-            counts = [
-                send(model=model, messages=messages, max_completion_tokens=_MOST_OUTPUT).usage.prompt_tokens
-            ]
+            reply = await send(model=model, messages=messages, max_completion_tokens=_MOST_OUTPUT)
+            counts = [reply.usage.prompt_tokens]
         case "gemini":
-            contents, config = [{"role": "user", "parts": parts}], {"max_output_tokens": _MOST_OUTPUT}
-            counts = [send(model=model, contents=contents, config=config).usage_metadata.prompt_token_count]
+            contents = [{"role": "user", "parts": parts}]
+            reply = await send(model=model, contents=contents, config={"max_output_tokens": _MOST_OUTPUT})
+            counts = [reply.usage_metadata.prompt_token_count]
         case "converse":
-            usage = send(modelId=model, messages=messages, inferenceConfig={"maxTokens": _MOST_OUTPUT})[
-                "usage"
-            ]
+            reply = await send(modelId=model, messages=messages, inferenceConfig={"maxTokens": _MOST_OUTPUT})
+            usage = reply["usage"]
             counts = [
                 usage["inputTokens"],
                 usage.get("cacheReadInputTokens"),

@@ -58,7 +58,7 @@ class Frame(Struct, frozen=True):
         return left + x * (right - left) / self.width, top + y * (bottom - top) / self.height
 
     def block(self, api: Api | None = None) -> dict[str, Any]:
-        """As a part of a message, by default for the API of the model's maker."""
+        """The frame as a part of a message, by default for the API of the model's maker."""
         detail = self.detail or "auto"
         match api or api_of(self.model):
             case "anthropic":
@@ -82,13 +82,19 @@ class Frame(Struct, frozen=True):
                 }
         raise TurnmeterError(f"'{api}' is not one of anthropic, responses, chat, gemini and converse")
 
+    def blocks(self, api: Api | None = None) -> list[dict[str, Any]]:
+        """Its block in a list, so that a frame and a long image's tiles are sent by the same code."""
+        return [self.block(api)]
+
 
 class Framer:
     """Fits and encodes images for one model."""
 
     def __init__(self, model: str, detail: str = "", platform: str = "") -> None:
-        self.setup, self.detail = Setup(model, platform=platform), detail.lower()
-        self.own, self.limits = own_rules(load_settings()), limits_of(self.setup)
+        self.setup = Setup(model, platform=platform)
+        self.detail = detail.lower()
+        self.own = own_rules(load_settings())
+        self.limits = limits_of(self.setup)
         if detail:
             checked_rule(self.setup, detail, self.own)
 
@@ -104,7 +110,7 @@ class Framer:
         return image_tokens(Image(*size, self.detail), self.setup, None, self.own)
 
     def frame(self, picture: Pillow.Image, region: Region) -> Frame:
-        """Lossless, unless that is more bytes than the platform takes."""
+        """Encodes a picture as a PNG, or as a JPEG if that would be more bytes than the platform takes."""
         data, media_type = _encoded(picture, "PNG"), "image/png"
         if self.limits.image_bytes and ceil(len(data) / 3) * 4 > self.limits.image_bytes:
             data, media_type = _encoded(picture, "JPEG", quality=_JPEG_QUALITY), "image/jpeg"
@@ -129,14 +135,14 @@ def resized(picture: Pillow.Image, size: Size) -> Pillow.Image:
 
 
 def size_of(size: Size | str) -> Size:
-    """From (1280, 800) or "1280x800"."""
+    """A checked size, from (1280, 800) or "1280x800"."""
     if found := size_named(size) if isinstance(size, str) else checked_size(*map(round, size)):
         return found
     raise TurnmeterError(f"'{size}' is not a size such as 1280x800")
 
 
 def opened(source: Source) -> Pillow.Image:
-    """Upright and in RGB, with white behind what is transparent."""
+    """The decoded image, upright and in RGB, with white behind what is transparent."""
     try:
         if not isinstance(source, Pillow.Image):
             header = picture_of(source)

@@ -1,6 +1,7 @@
 """Screenshots at one pinned size, with the model's coordinates mapped back to the screen."""
 
 from collections.abc import Callable, Sequence
+from inspect import iscoroutine
 from typing import Final
 
 from PIL import Image as Pillow
@@ -37,15 +38,18 @@ class Screen:
     ) -> None:
         if not 0.01 <= density <= 100 or (points and density != 1):
             raise TurnmeterError("give either a density, such as 2, or the screen's size in points")
-        self._capture, self._framer, self._density = capture, Framer(model, detail, platform), density
-        self._box, self._points = size_of(size) if size else None, size_of(points) if points else None
-        self._grid = _GEMINI_GRID * (maker_of(model) == "google") if grid is None else grid
+        self._capture = capture
+        self._framer = Framer(model, detail, platform)
+        self._density = density
+        self._box = size_of(size) if size else None
+        self._points = size_of(points) if points else None
+        self._grid = _GEMINI_GRID if grid is None and maker_of(model) == "google" else grid
         self._first_pixels = (0, 0)
         self._last: Frame | None = None
 
     @property
     def size(self) -> Size:
-        """Of every frame. The first capture fixes it."""
+        """The size of every frame, which the first capture fixes."""
         frame = self._last or self.frame()
         return frame.width, frame.height
 
@@ -53,7 +57,8 @@ class Screen:
         """A new screenshot. Async code takes the capture itself and passes it in."""
         picture, (across, down) = self._take(capture)
         if self._last is None:
-            self._first_pixels, size = picture.size, self._first_size(picture.size, (across, down))
+            self._first_pixels = picture.size
+            size = self._first_size(picture.size, (across, down))
         else:
             size = self.size
         # If the window has changed, black on the right or below keeps the size that the model was told.
@@ -98,7 +103,8 @@ class Screen:
         return (self._grid, self._grid) if self._grid else self.size
 
     def _mapped(self, x: float, y: float) -> tuple[float, float]:
-        frame, (width, height) = self._last or self.frame(), self._extent()
+        frame = self._last or self.frame()
+        width, height = self._extent()
         return frame.to_source(x * frame.width / width, y * frame.height / height)
 
     def _take(self, capture: Source | None) -> tuple[Pillow.Image, tuple[float, float]]:
@@ -109,6 +115,9 @@ class Screen:
                     "this Screen has no capture function, so pass a capture to frame() and zoom()"
                 )
             capture = self._capture()
+        if iscoroutine(capture):
+            capture.close()
+            raise TurnmeterError("await an async capture and pass it in: screen.frame(await capture())")
         picture = opened(capture)
         return picture, self._points or (picture.width / self._density, picture.height / self._density)
 

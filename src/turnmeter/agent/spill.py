@@ -21,7 +21,7 @@ _AROUND_MATCH: Final = 100
 
 
 class Spill:
-    """The files are private and temporary. The model names one by its number, never by a path."""
+    """Shortened results, in private temporary files. The model names one by number, never by a path."""
 
     def __init__(self, policy: Policy, tokens_of: Callable[[str], float]) -> None:
         self._policy = policy
@@ -48,7 +48,9 @@ class Spill:
         """Reads a shortened tool result from character `start`, or lists where it holds the text `search`."""
         if result not in self._page_sizes:
             raise TurnmeterError(f"there is no result {result}")
-        text, room, start = self._path(result).read_bytes().decode(), self._page_sizes[result], max(0, start)
+        text = self._path(result).read_bytes().decode()
+        room = self._page_sizes[result]
+        start = max(0, start)
         if not search:
             end = start + room
             return text[start:end] + (f"\n[More from {end}.]" if end < len(text) else "\n[End.]")
@@ -61,6 +63,15 @@ class Spill:
             lines.append(f"{match.start() - len(before)}: {before}{match[0]}{after}")
             room -= len(lines[-1])
         return "\n".join(lines) or "No match."
+
+    def saved(self) -> list[tuple[int, str]]:
+        """The page size and the text of each result, in order."""
+        return [(size, self._path(number).read_bytes().decode()) for number, size in self._page_sizes.items()]
+
+    def restore(self, saved: list[tuple[int, str]]) -> None:
+        for number, (size, text) in enumerate(saved, 1):
+            self._path(number).write_bytes(text.encode())
+            self._page_sizes[number] = size
 
     def close(self) -> None:
         if self._page_sizes:

@@ -114,7 +114,7 @@ def _read(name: str, file: IO[bytes]) -> Picture:
             kind, whole = "JPEG", b"\xff\xd9" in tail
             size, sideways = _pillow_header(kind, file)
         elif head.startswith(b"%PDF"):
-            raise TurnmeterError("a PDF, whose pages the server sizes; turnmeter.pdf_pages renders them")
+            raise TurnmeterError("a PDF, which `turnmeter image` prices and turnmeter.pdf_pages renders")
         else:
             raise TurnmeterError("not a PNG, JPEG, GIF or WebP image" if head else "the file is empty")
     except (SyntaxError, ValueError, OSError, EOFError, struct.error):

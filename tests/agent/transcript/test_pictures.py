@@ -6,7 +6,7 @@ from PIL import Image
 from standin import Thinking, ToolUse
 from transcript_helpers import CLAUDE, GPT, STRICT, script, texts, transcript_of
 
-from turnmeter import CacheWarning, Tool, TurnmeterError, run_tools
+from turnmeter import CacheWarning, Tool, TurnmeterError, prepare_image, run_tools
 
 COMPUTER = {"type": "computer_toolset_20260801"}
 
@@ -76,7 +76,7 @@ def test_a_history_that_cannot_be_thinned_is_not_sent(provider, claude):
     ("model", "policy", "given", "sent"),
     [
         (CLAUDE, None, (2400, 100), (2400, 100)),
-        (CLAUDE, None, (9000, 90), (2576, 26)),
+        (CLAUDE, None, (8100, 4050), (2576, 1288)),
         ("claude-sonnet-4-6", None, (2400, 100), (1568, 65)),
         (CLAUDE, {"frame": "1024x768"}, (1000, 2000), (384, 768)),
     ],
@@ -85,6 +85,36 @@ def test_an_image_shrinks_only_for_the_policy_or_a_limit(model, policy, given, s
     transcript = transcript_of(model, policy=policy)
     transcript.user(Image.new("L", given))
     assert sent_size(transcript) == sent
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda page: page,
+        lambda page: prepare_image(page, CLAUDE),
+        lambda page: [prepare_image(page, CLAUDE)],
+        lambda page: {"type": "image", "source": {"type": "base64", "data": png_of(page)}},
+    ],
+)
+def test_a_tall_image_enters_as_tiles_at_its_own_width(form):
+    transcript = transcript_of()
+    transcript.user(form(Image.new("L", (1280, 12000))))
+    blocks = transcript.request()["messages"][0]["content"]
+    assert [Image.open(BytesIO(base64.b64decode(x["source"]["data"]))).width for x in blocks] == [1280] * 7
+
+
+def png_of(picture):
+    picture.save(data := BytesIO(), "PNG")
+    return base64.b64encode(data.getvalue()).decode()
+
+
+@pytest.mark.parametrize("model", [CLAUDE, GPT])
+def test_the_model_reads_every_tile_of_a_tools_tall_image(provider, client_for, model):
+    asked = script(provider, *looks(1))
+    tools = [camera((1280, 12000))]
+    run_tools(client_for(model), transcript_of(model, tools=tools, policy={"keep_images": 1}), "Go.")
+    patch = 28 if model == CLAUDE else 32
+    assert sum(part.extra_tokens for part in asked[1].parts) > 1280 * 12000 / patch**2
 
 
 def test_a_screenshot_is_never_shrunk_behind_the_back_of_its_clicks():

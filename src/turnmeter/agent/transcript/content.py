@@ -2,6 +2,7 @@
 
 from base64 import b64decode
 from collections.abc import Iterator
+from copy import copy
 from math import ceil
 from typing import Any, Final
 
@@ -9,6 +10,7 @@ from msgspec import Struct, to_builtins
 from PIL import Image as Pillow
 
 from turnmeter.agent.frames import MOST_PIXELS, Frame, Framer, opened, text_block
+from turnmeter.agent.tiles import Tiles, tiling_of
 from turnmeter.agent.transcript.api import Api
 from turnmeter.agent.transcript.history import History, Part
 from turnmeter.errors import TurnmeterError
@@ -41,7 +43,8 @@ _PATCH: Final = 32  # pixels, of OpenAI's limit on patches
 
 class Content:
     def __init__(self, api: Api, history: History) -> None:
-        self._api, self._history = api, history
+        self._api = api
+        self._history = history
         self._framer = Framer(api.setup.model, api.policy.detail or "", api.setup.platform)
         self.limits = self._framer.limits
 
@@ -62,20 +65,19 @@ class Content:
         return list(self.limits.broken_by(len(images), side, 0, total, documents))
 
     def _parts(self, item: Any, points: bool) -> Iterator[Part]:
-        if isinstance(item, Frame):
-            yield self._image(item.block(self._api.spelling), points=True)
+        if isinstance(item, Frame | Tiles):
+            yield from (self._image(block, points=True) for block in item.blocks(self._api.spelling))
         elif isinstance(item, Pillow.Image | bytes):
             picture = opened(item)
-            yield self._image(
-                self._framer.frame(picture, (0, 0, *picture.size)).block(self._api.spelling), points
-            )
+            frame = self._framer.frame(picture, (0, 0, *picture.size))
+            yield from self._images(frame.block(self._api.spelling), points)
         elif not _is_block(item):
             if (text := item if isinstance(item, str) else _as_json(item)).strip():
                 yield self.text(text)
         else:
             block = {key: value for key, value in to_builtins(item).items() if key not in _MARKERS}
             if block["type"] in _IMAGES:
-                yield self._image(block, points)
+                yield from self._images(block, points)
             elif block["type"] in _FILES:
                 yield Part(block, image_bytes=len(_data_of(block)))
             elif block["type"] not in _TEXTS:
@@ -83,9 +85,22 @@ class Content:
             else:
                 yield from self._parts(block["text"], points)
 
+    def _images(self, block: Json, points: bool) -> list[Part]:
+        """One image, or its tiles if it is too long to be read whole."""
+        data = _data_of(block)
+        shape = image_block(0, data).image
+        if points or not (shape and shape.width):
+            return [self._image(block, points)]
+        framer = copy(self._framer)
+        framer.detail = framer.detail or block.get("detail") or ""
+        tiling = tiling_of(framer, (shape.width, shape.height), self._api.policy.frame)
+        blocks = tiling.cut(_decoded(data)).blocks(self._api.spelling) if tiling else [block]
+        return [self._image(one, points) for one in blocks]
+
     def _image(self, block: Json, points: bool) -> Part:
         """`points` says that the model's coordinates refer to it, so that shrinking it would move clicks."""
-        framer, data = self._framer, _data_of(block)
+        framer = self._framer
+        data = _data_of(block)
         if self._api.policy.detail:
             block = block | {"detail": self._api.policy.detail}
         shape = image_block(0, data).image or Image()
@@ -101,18 +116,21 @@ class Content:
                 "clicks miss; capture it through transcript.screen(...)"
             )
         if wanted != size or any(self.limits.broken([size], [len(data)])):
-            picture = opened(b64decode(data.rpartition(",")[2]))
+            picture = _decoded(data)
             frame = framer.fitted(picture, (0, 0, *picture.size), (max(wanted), max(wanted)))
             kept = {"detail": block["detail"]} if "detail" in block else {}
-            block, size = frame.block(self._api.spelling) | kept, (frame.width, frame.height)
-        image, encoded = Image(*size, block.get("detail", "")), len(_data_of(block))
+            block = frame.block(self._api.spelling) | kept
+            size = frame.width, frame.height
+        image = Image(*size, block.get("detail", ""))
+        encoded = len(_data_of(block))
         for reason in self.limits.broken([size], [encoded]):
             raise TurnmeterError(f"the provider would refuse {reason}")
         return Part(block, 0, image, image_tokens(image, framer.setup, None, framer.own) or 0, encoded)
 
     def _wanted(self, size: Size, detail: str, points: bool) -> Size:
         """The policy's size. Beyond that, an image shrinks only where its own size could be refused."""
-        framer, limits = self._framer, self.limits
+        framer = self._framer
+        limits = self.limits
         size = within(size, self._api.policy.frame or size)
         seen = seen_size(Image(*size, detail), framer.setup, None, framer.own)
         patches = ceil(seen[0] / _PATCH) * ceil(seen[1] / _PATCH)
@@ -128,13 +146,17 @@ def _is_block(item: object) -> bool:
     if isinstance(item, dict):
         fields = _BLOCKS.get(str(item.get("type")), {})
         return any(isinstance(item.get(name), kind) for name, kind in fields.items())
-    return isinstance(item, Frame | Pillow.Image | bytes)
+    return isinstance(item, Frame | Tiles | Pillow.Image | bytes)
 
 
 def _data_of(block: Json) -> str:
     """Base64 or a data URL; empty for a link."""
     url = block.get("image_url") or block.get("file_data") or ""
     return str(url if url.startswith("data:") else block.get("source", {}).get("data", ""))
+
+
+def _decoded(data: str) -> Pillow.Image:
+    return opened(b64decode(data.rpartition(",")[2]))
 
 
 def _as_json(value: object) -> str:

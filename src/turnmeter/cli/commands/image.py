@@ -1,16 +1,19 @@
-from typing import Any, Final
+from typing import Final
 
 import click
+from msgspec.structs import asdict
 
 from turnmeter.cli.options.common import input_options
 from turnmeter.cli.output import Output, notice, output_options
 from turnmeter.errors import TurnmeterError
 from turnmeter.ingest.image_files import find_pictures
+from turnmeter.ingest.pdf_files import is_pdf
 from turnmeter.model.thread import Problem, Setup
 from turnmeter.query.selection import Scope
 from turnmeter.render.terminal.image import draw_calibration, draw_images
 from turnmeter.reports.images.calibration import calibrate
-from turnmeter.reports.images.cost import MOST_STEPS, Pricer, image_costs
+from turnmeter.reports.images.cost import MOST_STEPS, ImageCost, Pricer
+from turnmeter.reports.images.files import FileCosts, file_costs
 from turnmeter.store.inputs import Inputs
 
 DEFAULT_MODELS: Final = ("claude-opus-5", "claude-haiku-4-5", "gpt-5.5", "gemini-3.5-flash")
@@ -44,12 +47,14 @@ def command(
 ) -> None:
     """What an image costs, by each model's own rule.
 
-    A PATH is a size, an image file or a folder, and --model is an id; give several to compare them. With
-    --calibrate, paths and filters choose recorded calls, and a drifted rule makes the exit code 1.
+    A PATH is a size, an image file, a PDF or a folder of images, and --model is an id; give several to
+    compare them. With --calibrate, paths and filters choose recorded calls, and a drifted rule makes the
+    exit code 1.
 
     \b
       turnmeter image 1920x1080 --model claude-opus-5 --steps 40
       turnmeter image shots/ --model gpt-5.5,gemini-3.5-flash --detail low
+      turnmeter image report.pdf
       turnmeter image --calibrate traffic.jsonl
     """
     if calibrating:
@@ -60,7 +65,7 @@ def command(
     if inputs.demo or chosen.since or chosen.until or chosen.filters.keys() - {"model"}:
         raise click.UsageError("--demo and the filters choose recorded calls, so they need --calibrate.")
     if not inputs.paths:
-        raise click.UsageError("Give a size such as 1920x1080, an image file or a folder.")
+        raise click.UsageError("Give a size such as 1920x1080, an image file, a PDF or a folder.")
     named = dict.fromkeys(name.strip() for names in chosen.named("model") for name in names.split(","))
     setups = [Setup(model, platform=platform.lower()) for model in filter(None, named)]
     pricers = [
@@ -68,25 +73,33 @@ def command(
         for setup in setups or [Setup(model, platform=platform.lower()) for model in DEFAULT_MODELS]
     ]
     problems: list[Problem] = []
-    pictures = list(find_pictures(inputs.paths, problems))
+    pdfs = list(filter(is_pdf, inputs.paths))
+    pictures = list(find_pictures([path for path in inputs.paths if path not in pdfs], problems))
     for problem in problems:
         notice(f"Skipped {problem}")
-    if not pictures:
-        raise TurnmeterError("found no PNG, JPEG, GIF or WebP image")
-    result = image_costs(pictures, pricers)
-    rows = list(map(_flat, result["images"])) if output.format == "csv" else []
+    if not (pictures or pdfs):
+        raise TurnmeterError("found no PNG, JPEG, GIF or WebP image; a PDF is read only if it is named")
+    result = file_costs(pictures, pdfs, pricers)
+    rows = _csv_rows(result) if output.format == "csv" else []
     return output.emit(result, rows, lambda: draw_images(result, top))
 
 
-def _flat(image: dict[str, Any]) -> dict[str, Any]:
-    smaller = image["smaller"] or {}
-    row = {name: value for name, value in image.items() if name != "smaller"}
-    return row | {f"smaller_{name}": smaller.get(name) for name in ("width", "height", "tokens")}
+def _csv_rows(result: FileCosts) -> list[dict[str, object]]:
+    """Images and PDFs share a table, with empty cells where a column is only the other's."""
+    rows = [*map(_flat, result.images), *map(asdict, result.pdfs)]
+    blank: dict[str, object] = dict.fromkeys(name for row in rows for name in row)
+    return [blank | row for row in rows]
+
+
+def _flat(image: ImageCost) -> dict[str, object]:
+    row = asdict(image)
+    smaller = row.pop("smaller")
+    return row | {f"smaller_{name}": getattr(smaller, name, None) for name in ("width", "height", "tokens")}
 
 
 def _calibrate(inputs: Inputs, scope: Scope, output: Output) -> None:
     with inputs.store() as store:
         result = calibrate(store, scope)
-    output.emit(result, result["rows"], lambda: draw_calibration(result))
-    if result["total"]["drifted"]:
+    output.emit(result, result.rows, lambda: draw_calibration(result))
+    if result.total.drifted:
         raise click.exceptions.Exit(1)

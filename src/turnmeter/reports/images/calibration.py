@@ -8,8 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
 from statistics import median
-from typing import Any, Final, Literal, NamedTuple
+from typing import Final, Literal, NamedTuple
 
+from msgspec import Struct
 from xxhash import xxh3_64_intdigest as fingerprint
 
 from turnmeter.engine.sizing import lay_out
@@ -35,6 +36,35 @@ class Check(NamedTuple):
     agrees: bool | None
 
 
+class RuleVerdict(Struct, frozen=True):
+    """How one model's rule fared by one method. Errors are billed less predicted tokens."""
+
+    model: str
+    platform: str
+    method: Literal["modality", "pair"]
+    verdict: Literal["agrees", "drifted", "no rule"]
+    checks: int
+    disagreeing: int
+    median_error: float | None
+    largest_error: int | None
+    drifted_since: str | None
+    example_sizes: str
+    example_recorded: int
+    example_predicted: int | None
+
+
+class CalibrationTotal(Struct, frozen=True):
+    checks: int
+    drifted: int
+    untested_calls: int
+
+
+class Calibration(Struct, frozen=True):
+    rows: list[RuleVerdict]
+    total: CalibrationTotal
+    notes: list[str]
+
+
 def check(
     setup: Setup,
     time: float | None,
@@ -51,7 +81,8 @@ def check(
             return Check(*facts, None, None)
         least, most = interval(rule, image.width, image.height)
         predicted += apply(rule, image.width, image.height).tokens
-        low, high = low + least, high + most
+        low += least
+        high += most
     slack = FRAMING_TOKENS * len(images) if method == "pair" else 0
     return Check(*facts, predicted, low - slack <= recorded <= high + slack)
 
@@ -61,14 +92,15 @@ class _Evidence:
         self.checks: list[Check] = []
         self.calls = 0  # with images
         self.plain: dict[int, int] = {}  # prompt sizes of requests with no image, by their content
-        self.pictured: list[tuple[int, Call, tuple[Image, ...]]] = []
+        self.with_images: list[tuple[int, Call, tuple[Image, ...]]] = []
 
 
 def _prompts(thread: Thread) -> Iterator[tuple[Call, int, tuple[Image, ...], bool]]:
     """Each step, a hash of all but its images, those images, and whether it holds other media."""
     layout = lay_out(thread)
     for stretch in layout.stretches:
-        content, known, opaque = 0, 0, False
+        content = known = 0
+        opaque = False
         images: tuple[Image, ...] = ()
         for index, count in stretch.steps:
             for slot in stretch.slots[known:count]:
@@ -102,25 +134,25 @@ def _gather(scope: Scope, threads: Iterable[Thread]) -> _Evidence:
                 names = repr((call.setup.model, call.setup.platform, sorted(call.request.parameters.items())))
                 key = fingerprint(f"{content} {names}".encode())
                 if images:
-                    found.pictured.append((key, call, images))
+                    found.with_images.append((key, call, images))
                 else:
                     found.plain[key] = call.prompt
     return found
 
 
-def calibrate(store: Store, scope: Scope) -> dict[str, Any]:
+def calibrate(store: Store, scope: Scope) -> Calibration:
     parts = list(store.map(partial(_gather, scope), scope.selection))
     plain = {key: prompt for part in parts for key, prompt in part.plain.items()}
     checks = [one for part in parts for one in part.checks] + [
         check(call.setup, call.time, images, call.prompt - plain[key], "pair", scope.prices.image_rules)
         for part in parts
-        for key, call, images in part.pictured
+        for key, call, images in part.with_images
         if key in plain
     ]
     groups: defaultdict[tuple[str, str, str], list[Check]] = defaultdict(list)
     for one in sorted(checks, key=lambda one: one.time or 0):
         groups[one.model, one.platform, one.method].append(one)
-    rows = [_row(groups[key], scope) for key in sorted(groups)]
+    rows = [_verdict(groups[key], scope) for key in sorted(groups)]
     untested = sum(part.calls for part in parts) - len(checks)
     notes = []
     if untested:
@@ -128,29 +160,25 @@ def calibrate(store: Store, scope: Scope) -> dict[str, Any]:
             f"{untested:,} calls with images measure nothing: they have no count of image tokens, and no "
             "twin without the images. turnmeter.calibrate_images makes such a pair."
         )
-    drifted = sum(row["verdict"] == "drifted" for row in rows)
-    return {
-        "rows": rows,
-        "total": {"checks": len(checks), "drifted": drifted, "untested_calls": untested},
-        "notes": notes,
-    }
+    drifted = sum(row.verdict == "drifted" for row in rows)
+    return Calibration(rows, CalibrationTotal(len(checks), drifted, untested), notes)
 
 
-def _row(checks: list[Check], scope: Scope) -> dict[str, Any]:
+def _verdict(checks: list[Check], scope: Scope) -> RuleVerdict:
     errors = [one.recorded - one.predicted for one in checks if one.predicted is not None]
     off = [one for one in checks if one.agrees is False]
     shown = (off or checks)[-1]
-    return {
-        "model": shown.model,
-        "platform": shown.platform,
-        "method": shown.method,
-        "verdict": "drifted" if off else "agrees" if errors else "no rule",
-        "checks": len(checks),
-        "disagreeing": len(off),
-        "median_error": median(errors) if errors else None,
-        "largest_error": max(errors, key=abs, default=None),
-        "drifted_since": scope.selection.stamp(next((one.time for one in off if one.time), None)),
-        "example_sizes": ", ".join(dict.fromkeys(f"{x.width}×{x.height}" for x in shown.images)),
-        "example_recorded": shown.recorded,
-        "example_predicted": shown.predicted,
-    }
+    return RuleVerdict(
+        model=shown.model,
+        platform=shown.platform,
+        method=shown.method,
+        verdict="drifted" if off else "agrees" if errors else "no rule",
+        checks=len(checks),
+        disagreeing=len(off),
+        median_error=median(errors) if errors else None,
+        largest_error=max(errors, key=abs, default=None),
+        drifted_since=scope.selection.stamp(next((one.time for one in off if one.time), None)),
+        example_sizes=", ".join(dict.fromkeys(f"{x.width}×{x.height}" for x in shown.images)),
+        example_recorded=shown.recorded,
+        example_predicted=shown.predicted,
+    )

@@ -1,18 +1,17 @@
-"""Predicts: what an image costs on a model, once and over the steps of an agent."""
+"""Predicts what an image costs on a model, once and over the steps of an agent."""
 
 import os
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from typing import Any, Final
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Final
 
-from msgspec import Struct, to_builtins
+from msgspec import Struct
 from msgspec.structs import replace
 
 from turnmeter.errors import TurnmeterError
 from turnmeter.ingest.image_files import Picture, picture_of
 from turnmeter.model.cost import dollars
 from turnmeter.model.thread import Call, Meter, Setup
-from turnmeter.reports.results import LIST_PRICES
 from turnmeter.rules.images import Size, checked_rule
 from turnmeter.rules.images.limits import limits_of
 from turnmeter.rules.images.methods import Look, apply, cells, interval
@@ -21,11 +20,6 @@ from turnmeter.rules.prices.lookup import Prices
 from turnmeter.settings import load_settings
 
 MOST_STEPS: Final = 10_000
-RECOMPRESSING: Final = "Tokens follow pixels, not bytes: recompressing an image saves nothing."
-_OVER_STEPS: Final = (
-    "Over steps, each adds one such image and resends the earlier ones. Text is left out, and the cache "
-    "never misses. `turnmeter estimate` prices a whole agent."
-)
 
 
 class Smaller(Struct, frozen=True):
@@ -37,7 +31,7 @@ class Smaller(Struct, frozen=True):
 
 
 class ImageCost(Struct, frozen=True, kw_only=True):
-    """Dollars are at today's rates, and None for a model with no price."""
+    """One image on one model. Dollars are at today's rates, and None for a model with no price."""
 
     image: str = ""
     model: str
@@ -62,6 +56,16 @@ class ImageCost(Struct, frozen=True, kw_only=True):
     warnings: tuple[str, ...] = ()
 
 
+class ImageTotal(Struct, frozen=True):
+    """All images on one model, each sent once. The limits are those that one request with all would break."""
+
+    model: str
+    images: int
+    tokens: int
+    cost_usd: float | None
+    broken_limits: tuple[str, ...]
+
+
 def image_cost(
     image: str | os.PathLike[str] | bytes | Size,
     model: str,
@@ -83,7 +87,8 @@ class Pricer:
         if not 1 <= steps <= MOST_STEPS:
             raise TurnmeterError(f"steps must be from 1 to {MOST_STEPS:,}")
         self.setup = replace(setup, provider=maker_of(setup.model))
-        self.steps, self.prices = steps, prices
+        self.steps = steps
+        self.prices = prices
         self.rule = checked_rule(setup, detail, prices.image_rules)
         self.detail = (detail.lower() or "auto") if self.rule.details else ""
         self.limits = limits_of(replace(setup, model=prices.model_of(setup)))
@@ -103,22 +108,40 @@ class Pricer:
             warnings=(*_file_warnings(picture), *cost.warnings),
         )
 
-    def total(self, pictures: Sequence[Picture], costs: Sequence[ImageCost]) -> dict[str, Any]:
-        """Each image sent once. The limits are those that one request with all of them would break."""
+    def total(self, pictures: Sequence[Picture], costs: Sequence[ImageCost]) -> ImageTotal:
         priced = [cost.cost_usd for cost in costs if cost.cost_usd is not None]
-        sizes, encoded = [(x.width, x.height) for x in pictures], [x.base64_bytes for x in pictures]
-        return {
-            "model": self.setup.model,
-            "images": len(costs),
-            "tokens": sum(cost.tokens for cost in costs),
-            "cost_usd": round(sum(priced), 12) if len(priced) == len(costs) else None,
-            "broken_limits": list(self.limits.broken(sizes, encoded)),
-        }
+        sizes = [(picture.width, picture.height) for picture in pictures]
+        encoded = [picture.base64_bytes for picture in pictures]
+        return ImageTotal(
+            model=self.setup.model,
+            images=len(costs),
+            tokens=sum(cost.tokens for cost in costs),
+            cost_usd=round(sum(priced), 12) if len(priced) == len(costs) else None,
+            broken_limits=tuple(self.limits.broken(sizes, encoded)),
+        )
+
+    def uncached_usd(self, image_tokens: int, text_tokens: int = 0, steps: int = 1) -> float | None:
+        """The cost of steps that each add these tokens and resend the earlier ones."""
+        tokens = image_tokens + text_tokens
+        return self._dollars(
+            Call(None, self.setup, tokens * step, meters={Meter.IMAGE_INPUT: image_tokens * step})
+            for step in range(1, steps + 1)
+        )
+
+    def cached_usd(self, tokens: int) -> float | None:
+        """The cost of all steps, when each writes these tokens to the cache and reads the earlier ones."""
+        return self._dollars(Call(None, self.setup, 0, tokens, tokens * step) for step in range(self.steps))
+
+    def broken_window(self, tokens: int) -> Iterator[str]:
+        """Why the last step would be refused, if each step adds these tokens."""
+        window = self.prices.rates(self.setup).window
+        if window and tokens * self.steps > window:
+            yield f"{tokens * self.steps:,} tokens in a request; the window is {window:,}"
 
     def _cost_of(self, size: Size) -> ImageCost:
         seen = apply(self.rule, *size)
         low, high = interval(self.rule, *size)
-        tokens, prompts = seen.tokens, range(seen.tokens, seen.tokens * self.steps + 1, seen.tokens)
+        tokens = seen.tokens
         shrunk = (seen.width, seen.height) != size
         return ImageCost(
             model=self.setup.model,
@@ -130,12 +153,12 @@ class Pricer:
             tokens=tokens,
             tokens_low=low,
             tokens_high=high,
-            cost_usd=self._dollars([self._uncached(tokens)]),
+            cost_usd=self.uncached_usd(tokens),
             smaller=self._smaller(seen),
             steps=self.steps,
-            steps_tokens=sum(prompts),
-            steps_uncached_usd=self._dollars(list(map(self._uncached, prompts))),
-            steps_cached_usd=self._dollars([Call(None, self.setup, 0, tokens, x - tokens) for x in prompts]),
+            steps_tokens=tokens * sum(range(self.steps + 1)),
+            steps_uncached_usd=self.uncached_usd(tokens, steps=self.steps),
+            steps_cached_usd=self.cached_usd(tokens),
             calculation=seen.steps,
             doubt=self.rule.doubt,
             source=self.rule.source,
@@ -145,10 +168,7 @@ class Pricer:
             else (),
         )
 
-    def _uncached(self, tokens: int) -> Call:
-        return Call(None, self.setup, tokens, meters={Meter.IMAGE_INPUT: tokens})
-
-    def _dollars(self, calls: list[Call]) -> float | None:
+    def _dollars(self, calls: Iterable[Call]) -> float | None:
         priced = [(call, self.prices.of(call)) for call in calls]
         if any(rates.unpriced_tokens(call) for call, rates in priced):
             return None
@@ -159,9 +179,7 @@ class Pricer:
             across, down = cells((seen.width, seen.height), self.rule.patch)
             if across * down > self.limits.patches:
                 yield f"{across * down:,} patches in an image; the limit is {self.limits.patches:,}"
-        window = self.prices.rates(self.setup).window
-        if 0 < window < seen.tokens * self.steps:
-            yield f"{seen.tokens * self.steps:,} tokens in a request; the window is {window:,}"
+        yield from self.broken_window(seen.tokens)
 
     def _smaller(self, seen: Look) -> Smaller | None:
         if self.rule.method in ("flat", "grid"):
@@ -181,14 +199,3 @@ def _file_warnings(picture: Picture) -> Iterator[str]:
         yield "it is stored on its side; a server may ignore the rotation tag, so send it upright"
     if picture.cut_short:
         yield f"it does not end as a {picture.format} file does, and may be damaged or cut short"
-
-
-def image_costs(pictures: Sequence[Picture], pricers: Sequence[Pricer]) -> dict[str, Any]:
-    """Every image on every model, ready for JSON."""
-    costs = [[pricer.cost(picture) for picture in pictures] for pricer in pricers]
-    notes = [RECOMPRESSING, *([_OVER_STEPS] if pricers[0].steps > 1 else []), LIST_PRICES]
-    return {
-        "images": to_builtins([cost for side_by_side in zip(*costs, strict=True) for cost in side_by_side]),
-        "totals": [pricer.total(pictures, own) for pricer, own in zip(pricers, costs, strict=True)],
-        "notes": notes,
-    }
