@@ -16,7 +16,10 @@ def sections_in(path):
     about, *sections = map(
         json.loads, re.findall(r'application/json">(.*)</script>', path.read_text("utf-8"))
     )
-    return dict(zip(about["sections"], sections, strict=True))
+    return {
+        name: section["figures"] | {"thinned": section["thinned"]}
+        for name, section in zip(about["sections"], sections, strict=True)
+    }
 
 
 def named_log(home, project, tool, file, session="s1", **fields):

@@ -47,7 +47,7 @@ def test_every_view_shows_the_commands_figures(tab, show, turnmeter):
     expect(stat(tab, "Lost to misses")).to_have_text(total("cache", "cost_usd"))
     tab.get_by_role("button", name="time", exact=True).click()
     earliest = min(miss["time"] for miss in turnmeter.json("cache", "--demo")["misses"])
-    expect(tab.locator(".card:has-text('Dearest') tbody tr").first).to_contain_text(earliest[11:16])
+    expect(tab.locator(".card:has-text('Costliest') tbody tr").first).to_contain_text(earliest[11:16])
     tab.keyboard.press("5")
     expect(stat(tab, "Spent on images")).to_have_text(total("screens", "cost_usd"))
     tab.keyboard.press("6")

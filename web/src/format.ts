@@ -1,5 +1,6 @@
 // Figures as short text. What is unknown is a dash.
-import type { Figure } from "./figures";
+
+export type Figure = number | null;
 
 const BLANK = "–";
 

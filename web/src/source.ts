@@ -1,6 +1,6 @@
 // Gets a section's figures: from the file itself, or from the live server.
 import { useEffect, useState } from "preact/hooks";
-import type { About, Sections } from "./figures";
+import type { About, Section, Sections } from "./figures";
 import { FILTERS, adjust, here, only, query, type Place } from "./place";
 
 const [first, ...held] = document.querySelectorAll("script[type='application/json']");
@@ -19,8 +19,7 @@ export const legible = (text: string) => text.replace(UNSEEN, "\ufffd");
 
 export const holds = (section: string) => about.live || about.sections.includes(section);
 
-interface Answer<Figures> {
-  figures?: Figures;
+export interface Answer<Figures> extends Partial<Section<Figures>> {
   error?: string;
 }
 
@@ -31,7 +30,7 @@ async function ask(request: string, signal: AbortSignal): Promise<Answer<unknown
   try {
     const response = await fetch(`figures?${request}`, { headers, signal });
     if (!response.ok) return { error: await response.text() };
-    answers.set(request, { figures: await response.json() });
+    answers.set(request, await response.json());
     return answers.get(request)!;
   } catch {
     return { error: "The server has stopped. Run `turnmeter view` again." };
@@ -43,7 +42,7 @@ export function useSection<Name extends keyof Sections>(section: Name, choices: 
   const request = about.live ? query({ section, ...only(here(), FILTERS), ...choices }) : section;
   const [last, setLast] = useState<Answer<unknown> & { request?: string }>({});
   if (!about.live && !answers.has(request)) {
-    answers.set(request, { figures: JSON.parse(held[about.sections.indexOf(section)].textContent) });
+    answers.set(request, JSON.parse(held[about.sections.indexOf(section)].textContent));
   }
   useEffect(() => {
     if (answers.has(request)) return setLast({ ...answers.get(request), request });

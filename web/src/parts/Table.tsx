@@ -1,7 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
-import type { Figure } from "../figures";
-import { whole } from "../format";
+import { whole, type Figure } from "../format";
 import { legible } from "../source";
 
 interface FullColumn<Row> {

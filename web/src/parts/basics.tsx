@@ -1,8 +1,8 @@
 // The small pieces that every view is made of.
 import type { ComponentChildren } from "preact";
-import type { Noted } from "../figures";
+import { plural } from "../format";
 import { go } from "../place";
-import { legible } from "../source";
+import { legible, type Answer } from "../source";
 
 type Parent = { children?: ComponentChildren };
 
@@ -63,13 +63,17 @@ export const Notes = ({ lines, kind = "notes" }: { lines?: string[]; kind?: stri
   ) : null;
 
 /** Draws a section once its figures have come, with what was thinned above and its notes below. */
-export function Loaded<Figures extends Noted>(props: {
-  answer: { figures?: Figures; error?: string; waiting: boolean };
+export function Loaded<Figures>(props: {
+  answer: Answer<Figures> & { waiting: boolean };
   children: (figures: Figures) => ComponentChildren;
-  skip?: string[];
+  /** A section around this one, whose notes are not repeated. */
+  inside?: Answer<unknown>;
   hideThinning?: boolean;
 }) {
-  const { figures, error, waiting } = props.answer;
+  const { figures, thinned, error, waiting } = props.answer;
+  const [notes, minor] = (["notes", "minor_notes"] as const).map(
+    (kind) => props.answer[kind]?.filter((note) => !props.inside?.[kind]?.includes(note)) ?? [],
+  );
   if (error && !waiting) {
     return (
       <p class="error" role="alert">
@@ -79,9 +83,15 @@ export function Loaded<Figures extends Noted>(props: {
   }
   return (
     <div class="stack" aria-busy={waiting}>
-      {!props.hideThinning && <Notes lines={figures?.thinned} kind="thinned" />}
+      {!props.hideThinning && <Notes lines={thinned} kind="thinned" />}
       {figures ? props.children(figures) : <p class="empty quiet">Working it out…</p>}
-      <Notes lines={figures?.notes?.filter((note) => !props.skip?.includes(note))} />
+      <Notes lines={notes} />
+      {minor.length > 0 && (
+        <details class="notes">
+          <summary>{plural(new Set(minor).size, "minor note")}</summary>
+          <Notes lines={minor} />
+        </details>
+      )}
     </div>
   );
 }

@@ -56,7 +56,7 @@ export function Cache() {
   );
 }
 
-function Misses({ causes, gaps, misses }: Figures.Cache) {
+function Misses({ causes, gaps, misses }: Figures.CacheReport) {
   const evidence = (x: (typeof causes)[number]) => Object.keys(x.evidence).join(", ");
   return (
     <>
@@ -94,7 +94,7 @@ function Misses({ causes, gaps, misses }: Figures.Cache) {
           />
         </Card>
       </div>
-      <Card title="Dearest misses">
+      <Card title="Costliest misses">
         <Table
           rows={misses}
           first={10}

@@ -6,18 +6,19 @@ import { Card, Legend, Loaded, NoCalls, Notes, Stats, Unpriced } from "../parts/
 import { Chart, axis, calendar, tip } from "../parts/Chart";
 import { Table, accent } from "../parts/Table";
 import { linkTo } from "../place";
-import { legible, useSection } from "../source";
+import { legible, useSection, type Answer } from "../source";
 import { nodeOf } from "./flame/tree";
 
 export function Overview() {
+  const section = useSection("overview");
   return (
-    <Loaded answer={useSection("overview")}>
-      {(figures) => (figures.total.calls ? <Summary {...figures} /> : <NoCalls />)}
+    <Loaded answer={section}>
+      {(figures) => (figures.total.calls ? <Summary {...figures} section={section} /> : <NoCalls />)}
     </Loaded>
   );
 }
 
-function Summary(figures: Figures.Overview) {
+function Summary(figures: Figures.Overview & { section: Answer<unknown> }) {
   const { total, days, period } = figures;
   const unpriced = total.unpriced_tokens ? `and ${count(total.unpriced_tokens)} unpriced tokens` : "";
   return (
@@ -49,13 +50,13 @@ function Summary(figures: Figures.Overview) {
       )}
       <div class="pair">
         <Card title="What to change" hint="Simulated; each saving is on top of those above it.">
-          <Loaded answer={useSection("advice")} skip={figures.notes}>
+          <Loaded answer={useSection("advice")} inside={figures.section}>
             {(advice) => <Advice {...advice} />}
           </Loaded>
         </Card>
         <div class="stack">
           <Card title="Where the money went" tools={<a href={linkTo("profile")}>Flame graph</a>}>
-            <Loaded answer={useSection("profile")} skip={figures.notes} hideThinning>
+            <Loaded answer={useSection("profile")} inside={figures.section} hideThinning>
               {(profile) => <Kinds {...profile} />}
             </Loaded>
           </Card>
@@ -139,7 +140,7 @@ function Trend(
   );
 }
 
-function Kinds({ by_content }: Figures.Profile) {
+function Kinds({ by_content }: Figures.Flames) {
   const root = nodeOf(by_content);
   return (
     <Table
@@ -159,7 +160,7 @@ function Kinds({ by_content }: Figures.Profile) {
   );
 }
 
-function Advice({ advice, billed_usd, saving_usd, rules_of_thumb }: Figures.Advice) {
+function Advice({ advice, billed_usd, saving_usd, rules_of_thumb }: Figures.AdviceReport) {
   if (!billed_usd) return <Unpriced />;
   return (
     <>
@@ -193,7 +194,7 @@ function Advice({ advice, billed_usd, saving_usd, rules_of_thumb }: Figures.Advi
   );
 }
 
-function priceOf(advice: Figures.Advice["advice"][number]) {
+function priceOf(advice: Figures.Advice) {
   if (advice.lossless) return "loses nothing";
   const { compactions, restarts, tokens_lost, extra_steps_to_erase: steps } = advice;
   const price = [

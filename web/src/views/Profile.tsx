@@ -18,16 +18,27 @@ const MEANINGS = {
 };
 
 export function Profile({ place }: { place: Place }) {
+  const section = useSection("profile");
+  const isThinned = !!section.thinned?.length;
   return (
-    <Loaded answer={useSection("profile")}>
+    <Loaded answer={section}>
       {(figures) =>
-        nodeOf(figures.by_content).children.length ? <Flame {...figures} place={place} /> : <NoCalls />
+        nodeOf(figures.by_content).children.length ? (
+          <Flame {...figures} isThinned={isThinned} place={place} />
+        ) : (
+          <NoCalls />
+        )
       }
     </Loaded>
   );
 }
 
-function Flame({ by_session, by_content, thinned, place }: Figures.Profile & { place: Place }) {
+function Flame({
+  by_session,
+  by_content,
+  isThinned,
+  place,
+}: Figures.Flames & { isThinned: boolean; place: Place }) {
   const usual = hasWideSession(nodeOf(by_session)) ? "session" : "content";
   const order = place.order === "content" || place.order === "session" ? place.order : usual;
   const value = (Object.keys(VALUES).find((name) => name === place.value) ?? "cost") as Value;
@@ -70,7 +81,7 @@ function Flame({ by_session, by_content, thinned, place }: Figures.Profile & { p
       <Card
         title={
           search
-            ? `${plural(found.length, "match", "matches")}: ${thinned?.length ? "at least " : ""}${money(sum)}`
+            ? `${plural(found.length, "match", "matches")}: ${isThinned ? "at least " : ""}${money(sum)}`
             : `Inside ${labelOf(focus)}`
         }
         tools={

@@ -1,6 +1,6 @@
 import { useMemo } from "preact/hooks";
 import { FAMILIES, familyOf } from "../colors";
-import type { SessionRow, Thread } from "../figures";
+import type { SessionRow, DrawnThread } from "../figures";
 import { charged, count, lastPart, minute, money, percent, plural, shortId, whole } from "../format";
 import { Card, Empty, Legend, Loaded, NoCalls, Stats, Switch } from "../parts/basics";
 import { SessionLink } from "../parts/SessionLink";
@@ -84,7 +84,7 @@ function Drawn({ id, row, place }: { id: string; row?: SessionRow; place: Place 
   );
 }
 
-function Context(props: { title: string; threads: Thread[]; thread: Thread; place: Place }) {
+function Context(props: { title: string; threads: DrawnThread[]; thread: DrawnThread; place: Place }) {
   const { threads, thread, place } = props;
   const isPriced = thread.cost_usd > 0 && !thread.unpriced_tokens;
   const unit = isPriced && place.unit !== "tokens" ? "dollars" : "tokens";
@@ -151,7 +151,7 @@ function Context(props: { title: string; threads: Thread[]; thread: Thread; plac
   );
 }
 
-function Heaviest({ thread }: { thread: Thread }) {
+function Heaviest({ thread }: { thread: DrawnThread }) {
   const rows = useMemo(
     () =>
       thread.layers

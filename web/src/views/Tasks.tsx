@@ -76,9 +76,9 @@ function Attempts({ total, rows, by, ways, comparison, place }: Figures.Tasks & 
 function Frontier({ sides }: Figures.Comparison) {
   const placed = sides.filter((x) => x.success_rate !== null && x.cost_per_attempt_usd !== null);
   const place = { x: "cost_per_attempt_usd", y: "success_rate" };
-  const dearest = Math.max(...placed.map((x) => x.cost_per_attempt_usd!));
+  const costliest = Math.max(...placed.map((x) => x.cost_per_attempt_usd!));
   const isLeft = (x: (typeof placed)[number], width: number) =>
-    x.cost_per_attempt_usd! < dearest * (width < 450 ? 0.5 : 0.75);
+    x.cost_per_attempt_usd! < costliest * (width < 450 ? 0.5 : 0.75);
   const label = {
     ...place,
     text: (x: { side: string }) => legible(x.side),

@@ -1,5 +1,5 @@
 import { dot, line, ruleY, text } from "@observablehq/plot";
-import type { Curve, Replay } from "../figures";
+import type { Curve, WhatIf as Replayed } from "../figures";
 import { duration, money, moneyTick, percent, plural, whole, words } from "../format";
 import { Card, Loaded, NoCalls, Notes, Stats, Unpriced } from "../parts/basics";
 import { Chart, axis, tip } from "../parts/Chart";
@@ -95,11 +95,11 @@ function Controls({ place }: { place: Place }) {
 }
 
 function Result({ policy }: { policy: Place }) {
-  const range = ({ range_usd: ends }: Replay) =>
+  const range = ({ range_usd: ends }: Replayed) =>
     ends ? `simulated; ${money(ends[0])} to ${money(ends[1])}` : "simulated";
   return (
     <Loaded answer={useSection("whatif", policy)}>
-      {(x) => (
+      {({ result: x, flags }) => (
         <>
           <Stats
             of={[
@@ -113,7 +113,7 @@ function Result({ policy }: { policy: Place }) {
               ["Compactions", whole(x.compactions), `${duration(x.seconds_waited)} of waiting`],
             ]}
           />
-          <code>turnmeter whatif {legible(x.flags ?? "")}</code>
+          <code>turnmeter whatif {legible(flags)}</code>
           <Notes lines={x.assumptions} />
         </>
       )}

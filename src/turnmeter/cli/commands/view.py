@@ -2,9 +2,9 @@ import threading
 from collections.abc import Mapping
 from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
-from typing import Any
 
 import click
+from msgspec import Struct
 from msgspec.structs import replace
 
 from turnmeter.cli.options.common import input_options
@@ -16,7 +16,8 @@ from turnmeter.query.dimensions import OF_CALLS
 from turnmeter.query.selection import Scope, Selection, period_named
 from turnmeter.render.web import document
 from turnmeter.reports.page.file import all_sections
-from turnmeter.reports.page.sections import Page, Section
+from turnmeter.reports.page.results import About, Section, Setting
+from turnmeter.reports.page.sections import Page
 from turnmeter.store.inputs import Inputs
 
 
@@ -35,14 +36,14 @@ def command(
       turnmeter view
       turnmeter view --since 7d --anonymize -o week.html
     """
-    about = {
-        "live": not target,
-        "demo": inputs.demo,
-        "anonymous": bool(secret),
+    about = About(
+        live=not target,
+        demo=inputs.demo,
+        anonymous=bool(secret),
         # Any local user can fetch the live document, so it names nothing.
-        "filters": _described(scope.selection, hide=bool(secret) or not target),
-        "settings": {name: {"unit": option.metavar, "help": option.help} for name, option in OPTIONS.items()},
-    }
+        filters=_described(scope.selection, hide=bool(secret) or not target),
+        settings={name: Setting(option.metavar, option.help) for name, option in OPTIONS.items()},
+    )
     if not target:
         return _serve(inputs, scope, secret, about, port, no_open)
     spare_inputs(target, inputs)
@@ -53,9 +54,7 @@ def command(
     return notice(f"Wrote {target} ({len(page) / 1e6:.1f} MB).")
 
 
-def _serve(
-    inputs: Inputs, scope: Scope, secret: str | None, about: dict[str, Any], port: int, no_open: bool
-) -> None:
+def _serve(inputs: Inputs, scope: Scope, secret: str | None, about: About, port: int, no_open: bool) -> None:
     import webbrowser
 
     from turnmeter.render.web.server import PageServer
@@ -67,7 +66,7 @@ def _serve(
             with inputs.store():
                 pass  # the first reading may be long, and shows its progress here
 
-        def answer(asked: Mapping[str, str]) -> Section:
+        def answer(asked: Mapping[str, str]) -> Section[Struct]:
             with nullcontext(kept) if kept else inputs.store() as store:
                 store, whole = anonymized(store, scope, secret)
                 narrowed = replace(whole, selection=_narrowed(whole.selection, asked))
@@ -85,11 +84,10 @@ def _serve(
 def _narrowed(selection: Selection, asked: Mapping[str, str]) -> Selection:
     """A filter that is set in the page takes the place of the command's."""
     selection = selection.where(**{name: asked[name] for name in OF_CALLS if asked.get(name)})
-    changes: dict[str, Any] = {}
-    for end, name in enumerate(("since", "until")):
-        if asked.get(name):
-            changes[name] = period_named(asked[name], selection.zone)[end]
-    selection = replace(selection, **changes)
+    if since := asked.get("since"):
+        selection = replace(selection, since=period_named(since, selection.zone)[0])
+    if until := asked.get("until"):
+        selection = replace(selection, until=period_named(until, selection.zone)[1])
     if selection.since and selection.until and selection.since >= selection.until:
         raise TurnmeterError("The period ends before it starts.")
     return selection

@@ -4,8 +4,12 @@ from base64 import b64encode
 from collections.abc import Mapping
 from hashlib import sha256
 from importlib.resources import files
-from typing import Any, Final
+from typing import Final
 
+from msgspec import Struct
+from msgspec.structs import replace
+
+from turnmeter.reports.page.results import About, Section
 from turnmeter.reports.results import as_json
 
 _ICON: Final = (
@@ -14,15 +18,15 @@ _ICON: Final = (
 )
 
 
-def document(about: Mapping[str, Any], sections: Mapping[str, object]) -> bytes:
+def document(about: About, sections: Mapping[str, Section[Struct]]) -> bytes:
     """Each section has an element of its own, so that the page parses only what it shows."""
     script, style, licences = map(_bundled, ("page.min.js", "page.min.css", "licences.txt"))
     # Only this script may run, and nothing may be fetched but a live page's own figures.
     policy = (
         f"default-src 'none'; script-src 'sha256-{b64encode(sha256(script.encode()).digest()).decode()}';"
         f" style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
-    ) + ("; connect-src 'self'" if about["live"] else "")
-    data = [{**about, "sections": list(sections)}, *sections.values()]
+    ) + ("; connect-src 'self'" if about.live else "")
+    data = [replace(about, sections=list(sections)), *sections.values()]
     lines = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">',

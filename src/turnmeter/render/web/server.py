@@ -5,9 +5,10 @@ import socket
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Final, TypeAlias
+from typing import Final, TypeAlias
 
 import uvicorn
+from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
@@ -16,7 +17,7 @@ from turnmeter.errors import TurnmeterError
 from turnmeter.reports.results import as_json
 from turnmeter.settings import private_folder, write_atomically
 
-Answer: TypeAlias = Callable[[Mapping[str, str]], Mapping[str, Any]]
+Answer: TypeAlias = Callable[[Mapping[str, str]], Struct]
 """From the parameters of a request to its figures."""
 
 _HEADERS: Final = {

@@ -6,11 +6,12 @@ from itertools import accumulate
 from math import ceil
 from typing import Final
 
-from msgspec import Raw
+from msgspec import Struct
 
 from turnmeter.query.dimensions import UNKNOWN
 from turnmeter.reports.page.layers import drawn_sessions
-from turnmeter.reports.page.sections import MOST_SESSIONS, Page, Section
+from turnmeter.reports.page.results import Section, noted
+from turnmeter.reports.page.sections import MOST_SESSIONS, Page
 from turnmeter.reports.recent import recent_if_long
 from turnmeter.reports.results import Row
 from turnmeter.reports.usage import SessionFigures
@@ -22,28 +23,28 @@ BYTES_DRAWN: Final = 5_000_000
 CALLS_REPLAYED: Final = 3000  # of a long history
 
 
-def all_sections(page: Page) -> dict[str, Section]:
+def all_sections(page: Page) -> dict[str, Section[Struct]]:
     rows = page.by_session.rows
     sample, count = _sampled(page)
-    threads = drawn_sessions(page.store, page.scope, _worth_drawing(rows[:MOST_SESSIONS]))
-    sizes = accumulate(sum(map(len, own)) for own in threads.values())
-    fitting = list(threads)[: bisect_right(list(sizes), BYTES_DRAWN)]
-    drawn = {f"session/{name}": {"threads": list(map(Raw, threads[name]))} for name in fitting}
+    chosen = drawn_sessions(page.store, page.scope, _worth_drawing(rows[:MOST_SESSIONS]))
+    sizes = accumulate(sum(map(len, session.threads)) for session in chosen.values())
+    fitting = list(chosen)[: bisect_right(list(sizes), BYTES_DRAWN)]
+    drawn = {f"session/{name}": noted(chosen[name]) for name in fitting}
     sessions = page.sessions()
-    whole = {
+    whole: dict[str, Section[Struct]] = {
         "profile": page.profile(),
         "cache": page.cache(),
         "screens": page.screens(),
         "tasks": page.tasks(),
     }
-    narrowed = {"advice": sample.advice(), "curves": sample.curves()}
+    narrowed: dict[str, Section[Struct]] = {"advice": sample.advice(), "curves": sample.curves()}
     for section in narrowed.values() if sample is not page else ():
-        section.setdefault("thinned", []).append(
+        section.thinned.append(
             f"Thinned: this covers a sample of {count:,} recent sessions, of {len(rows):,} in all."
             " For more, give --since or use the live page."
         )
     if len(drawn) < len(rows):
-        sessions["thinned"].append(
+        sessions.thinned.append(
             f"Thinned: this file draws {len(drawn):,} of {len(rows):,} sessions call by call."
             " The live page draws them all."
         )

@@ -1,6 +1,6 @@
 // The profile's frames as linked nodes, and the ways to find one.
 import { familyOf } from "../../colors";
-import type { Frame } from "../../figures";
+import type { Node as Frame } from "../../figures";
 import { lastPart, shortId } from "../../format";
 import { legible } from "../../source";
 

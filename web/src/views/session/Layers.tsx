@@ -1,7 +1,7 @@
 import { dot, rectY, ruleX, ruleY } from "@observablehq/plot";
 import { ticks } from "d3-array";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import type { Layer, Mark, Step, Thread } from "../../figures";
+import type { Layer, Mark, Step, DrawnThread } from "../../figures";
 import { charged, count, duration, lastPart, minute, money, moneyTick, plural, whole } from "../../format";
 import { Tip } from "../../parts/basics";
 import { Chart, axis, useWidth } from "../../parts/Chart";
@@ -28,7 +28,7 @@ export function describe({ mark, about, seconds, tokens, cost_usd }: Mark) {
 }
 
 interface Props {
-  thread: Thread;
+  thread: DrawnThread;
   unit: Unit;
   first: number;
   after: number;
@@ -202,7 +202,7 @@ function Surface({ picture, chosen }: { picture: Picture; chosen?: number }) {
   );
 }
 
-export function LayerFacts({ thread, layer }: { thread: Thread; layer?: number }) {
+export function LayerFacts({ thread, layer }: { thread: DrawnThread; layer?: number }) {
   if (layer === undefined) return null;
   const [kind, , target, cost, entry, carry, rebuild, tokens, unpriced, calls] = thread.layers[layer];
   return (

@@ -1,7 +1,7 @@
 // Paints a thread's layers pixel by pixel, which takes hardly longer for thousands of calls than for ten.
 import { bisectRight } from "d3-array";
 import { familyOf } from "../../colors";
-import type { Layer, Step, Thread } from "../../figures";
+import type { Layer, Step, DrawnThread } from "../../figures";
 
 /** What area stands for. A call is as tall as its context; for dollars, its width makes its area its cost. */
 export type Unit = "tokens" | "dollars";
@@ -18,7 +18,7 @@ export class Picture {
 
   /** It shows the steps from `first` up to, but not including, `after`. */
   constructor(
-    readonly thread: Thread,
+    readonly thread: DrawnThread,
     readonly unit: Unit,
     readonly first: number,
     readonly after: number,
@@ -36,15 +36,15 @@ export class Picture {
     return left + part * (this.rights[step - this.first] - left);
   }
 
-  /** Where several steps share a column, it shows the dearest, so that no miss is lost. */
+  /** Where several steps share a column, it shows the costliest, so that no miss is lost. */
   stepAt(column: number, columns: number) {
     const { steps } = this.thread;
     const at = (column: number) => this.first + firstAbove(this.rights, column / columns);
-    let dearest = at(column + 0.5);
+    let costliest = at(column + 0.5);
     for (let step = at(column), end = at(column + 1); step < end; step++) {
-      if (costOf(steps[step]) > costOf(steps[dearest])) dearest = step;
+      if (costOf(steps[step]) > costOf(steps[costliest])) costliest = step;
     }
-    return dearest;
+    return costliest;
   }
 
   /** The index of the layer at some height over a step, if there is any. */
