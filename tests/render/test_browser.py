@@ -64,13 +64,11 @@ def test_every_view_shows_the_commands_figures(tab, show, turnmeter):
 
 def test_the_flame_graph_zooms_searches_and_switches(tab, show, turnmeter):
     rows = {row["kind"]: row for row in turnmeter.json("profile", "--demo")["rows"]}
-    targets = {row["target"]: row for row in turnmeter.json("profile", "--demo", "--by", "target")["rows"]}
+    locks = turnmeter.json("profile", "--demo", "--by", "target", "--target", "*lock.json")["total"]
     show("view=profile", "--demo")
     tab.keyboard.press("/")
     tab.keyboard.type("lock.json")
-    expect(tab.get_by_role("heading", name="matches")).to_contain_text(
-        money(targets["package-lock.json"]["cost_usd"])
-    )
+    expect(tab.get_by_role("heading", name="matches")).to_contain_text(money(locks["cost_usd"]))
     expect(tab.locator(".flame .dim").first).to_be_attached()
     tab.get_by_label("Search").fill("")
     tab.get_by_role("button", name="By content").click()
@@ -116,7 +114,9 @@ def test_a_session_s_area_is_its_bill_and_a_layer_says_what_it_cost(tab, show, t
     right, high = box["x"] + box["width"] - 20, box["y"] + 0.3 * box["height"]
     tab.mouse.click(right, high)
     read = next(x for x in session["heaviest_blocks"] if x["kind"] == "tool result")
-    expect(tab.locator(".readout")).to_contain_text(f"Read cart.py{money(read['cost_usd'])}")
+    expect(tab.locator(".readout")).to_contain_text(
+        f"Read cart.py/code/shop/cart.py{money(read['cost_usd'])}"
+    )
     expect(tab.get_by_role("tooltip")).to_contain_text("idle")
     tab.mouse.down()
     tab.mouse.move(box["x"] + 0.48 * box["width"], high)

@@ -37,7 +37,7 @@ def test_figures_need_the_token_and_the_page_s_own_host_and_origin(live):
 
 def test_it_follows_the_logs_and_leaves_the_ledger_free(live, home, turnmeter):
     def total(**filters):
-        return live.get("figures", params={"section": "overview", **filters}).json()["total"]
+        return live.get("figures", params={"section": "overview", **filters}).json()["figures"]["total"]
 
     assert total()["calls"] == 3
     named_log(home, "/code/blog", "Read", "post.md", session="s2")
