@@ -12,6 +12,7 @@ from turnmeter.reports.usage import Figures, Total
 from turnmeter.reports.whatif import WhatIf
 
 F = TypeVar("F", bound=Struct, covariant=True)
+S = TypeVar("S", bound=Struct)
 
 
 class Setting(Struct):
@@ -41,7 +42,7 @@ class Section(Struct, Generic[F], frozen=True):
     minor_notes: list[str]
 
 
-def noted(figures: F, notes: Sequence[str] = (), thinned: Sequence[str] = ()) -> Section[F]:
+def noted(figures: S, notes: Sequence[str] = (), thinned: Sequence[str] = ()) -> Section[S]:
     return Section(
         figures,
         list(thinned),
