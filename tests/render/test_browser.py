@@ -40,9 +40,6 @@ def test_every_view_shows_the_commands_figures(tab, show, turnmeter):
 
     show("", "--demo")
     expect(stat(tab, "Spend")).to_have_text(total("report", "cost_usd"))
-    advice = turnmeter.json("advise", "--demo")["advice"]
-    expect(tab.locator(".advice h3")).to_have_text([x["change"] for x in advice])
-    expect(tab.locator(".saving b")).to_have_text([money(x["saving_usd"]) for x in advice])
     tab.get_by_role("link", name="Cache", exact=True).click()
     expect(stat(tab, "Lost to misses")).to_have_text(total("cache", "cost_usd"))
     tab.get_by_role("button", name="time", exact=True).click()
@@ -60,6 +57,26 @@ def test_every_view_shows_the_commands_figures(tab, show, turnmeter):
         expect(tab.locator(".card:has-text('Compact earlier') svg")).to_contain_text(
             money(point["replayed_usd"])
         )
+
+
+def test_the_advice_is_that_of_the_command(tab, show, turnmeter):
+    report = turnmeter.json("advise", "--demo")
+    show("", "--demo")
+    low, high = map(money, report["range_usd"])
+    expect(tab.locator(".verdict")).to_contain_text(f"{money(report['saving_usd'])} ({low} to {high})")
+    changes = report["advice"] + report["alternatives"]
+    listed = tab.locator(".advice:not(.findings)")
+    expect(listed.locator("h3")).to_have_text([x["change"] for x in changes])
+    expect(listed.locator(".saving b")).to_have_text([money(x["saving_usd"]) for x in changes])
+    lossless = listed.locator("li:has-text('loses nothing') h3")
+    expect(lossless).to_have_text([x["change"] for x in changes if x["loses"] == "nothing"])
+    tab.get_by_text("that no setting is sure to remove").click()
+    expect(tab.locator(".findings .saving b")).to_have_text(
+        [money(x["cost_usd"]) for x in report["findings"]]
+    )
+    expect(tab.get_by_text("list-price equivalents")).to_be_hidden()
+    tab.get_by_text("minor note").last.click()
+    expect(tab.get_by_text("list-price equivalents")).to_be_visible()
 
 
 def test_the_flame_graph_zooms_searches_and_switches(tab, show, turnmeter):
@@ -165,6 +182,11 @@ def test_the_live_page_filters_and_replays(tab, turnmeter):
         tab.get_by_label("project").select_option(label="storefront")
         expect(stat(tab, "Spend")).to_have_text(money(turnmeter.json("report", *chosen)["total"]["cost_usd"]))
         assert "token" not in tab.url
+        tab.get_by_role("button", name="More filters").click()
+        tab.get_by_label("subagent").select_option("main")
+        of_main = turnmeter.json("report", *chosen, "--subagent", "main")["total"]
+        expect(stat(tab, "Spend")).to_have_text(money(of_main["cost_usd"]))
+        tab.get_by_label("subagent").select_option("")
         tab.get_by_role("link", name="What if").click()
         tab.get_by_label("compact at").fill("120k")
         tab.get_by_label("ttl", exact=True).fill("1h")

@@ -85,6 +85,18 @@ def test_a_cheap_session_is_folded_whole_and_a_dear_one_keeps_its_content(home, 
     assert folded["dear"][:-1] == whole["dear"][:-1] and folded["dear"][-1]
 
 
+def test_advice_that_is_applied_is_not_given_again_for_one_s_own_history(home, turnmeter, written):
+    def changes(report):
+        return [advice["change"] for advice in report["advice"]]
+
+    for number in range(3):
+        claude_log(home, f"s{number}", growing(150, name=f"n{number}-"))
+    before = changes(written()["advice"])
+    turnmeter("plugin", "install", "--yes")
+    assert changes(written()["advice"]) == changes(turnmeter.json("advise")) != before
+    assert changes(written(home / ".claude")["advice"]) == before
+
+
 def test_a_page_never_replaces_its_input(home, turnmeter):
     log = named_log(home, "/code/shop", "Read", "a.py")
     before = log.read_bytes()

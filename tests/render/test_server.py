@@ -52,6 +52,19 @@ def test_it_follows_the_logs_and_leaves_the_ledger_free(live, home, turnmeter):
         assert answer.status_code == 400 and message in answer.text
 
 
+def test_a_dimension_with_several_labels_has_a_menu_whose_items_filter(live, home):
+    def figures(section, **filters):
+        return live.get("figures", params={"section": section, **filters}).json()["figures"]
+
+    assert figures("menus")["menus"] == []
+    named_log(home, "/code/blog", "Read", "post.md", session="s2", gitBranch="draft", version="9.9.9")
+    menus = {menu["dimension"]: menu["labels"] for menu in figures("menus")["menus"]}
+    assert set(menus) == {"project", "session", "branch", "version"}
+    assert sorted(menus["project"]) == ["/code/blog", "/code/shop"]
+    for name, labels in menus.items():
+        assert [figures("overview", **{name: label})["total"]["calls"] for label in labels] == [3, 3]
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs named pipes and file modes")
 def test_the_browser_s_command_line_holds_no_token(monkeypatch, tmp_path):
     os.mkfifo(told := tmp_path / "told")

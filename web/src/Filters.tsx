@@ -1,7 +1,10 @@
-import { lastPart } from "./format";
+import { useState } from "preact/hooks";
+import { about } from "./about";
+import type { Menu } from "./figures";
+import { lastPart, shortId } from "./format";
 import { Choice } from "./parts/basics";
 import { FILTERS, go, only, type Place } from "./place";
-import { about, legible, useSection } from "./source";
+import { legible, useSection } from "./source";
 
 const NONE = only({}, FILTERS);
 
@@ -19,12 +22,14 @@ export function Filters({ place }: { place: Place }) {
 }
 
 function Controls({ place }: { place: Place }) {
-  const all = useSection("overview", NONE).figures;
-  const names = {
-    agent: all?.agents.map((row) => row.agent),
-    project: all?.projects.map((row) => row.project),
-    model: all?.models.map((row) => row.model),
-  };
+  const [showsAll, setShowsAll] = useState(false);
+  const menus = useSection("menus", NONE).figures?.menus ?? [];
+  // A filter in the URL always has its menu, so that none acts unseen.
+  const shown = about.dimensions.flatMap((dimension) => {
+    const menu = menus.find((x) => x.dimension === dimension);
+    if (place[dimension]) return menu ?? { dimension, labels: [], is_common: false };
+    return menu && (menu.is_common || showsAll) ? menu : [];
+  });
   return (
     <>
       {["since", "until"].map((name) => (
@@ -38,11 +43,14 @@ function Controls({ place }: { place: Place }) {
           />
         </label>
       ))}
-      {Object.entries(names).map(([name, known = []]) => {
-        const values = [...new Set([...known, place[name] ?? ""])].filter((x) => x && x !== "unknown");
-        const options = values.map((value): [string, string] => [value, lastPart(value)]);
-        return <Choice label={name} name={name} value={place[name] ?? ""} of={[["", "all"], ...options]} />;
-      })}
+      {shown.map((menu) => (
+        <Filter key={menu.dimension} {...menu} value={place[menu.dimension] ?? ""} />
+      ))}
+      {menus.some((menu) => !shown.includes(menu)) && (
+        <button class="link" onClick={() => setShowsAll(true)}>
+          More filters
+        </button>
+      )}
       {FILTERS.some((name) => place[name]) && (
         <button class="link" onClick={() => go(NONE)}>
           Clear filters
@@ -50,4 +58,12 @@ function Controls({ place }: { place: Place }) {
       )}
     </>
   );
+}
+
+function Filter({ dimension, labels, value }: Menu & { value: string }) {
+  const shorten = dimension === "project" ? lastPart : shortId;
+  const options = [...new Set([...labels, value])]
+    .filter(Boolean)
+    .map((x): [string, string] => [x, shorten(x)]);
+  return <Choice label={dimension} name={dimension} value={value} of={[["", "all"], ...options]} />;
 }

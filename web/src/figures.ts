@@ -4,6 +4,7 @@
 export type Row<F> = F & Record<string, string>;
 
 export interface Sections {
+  menus: Menus;
   overview: Overview;
   profile: Flames;
   sessions: Sessions;
@@ -21,6 +22,7 @@ export interface About {
   demo: boolean;
   anonymous: boolean;
   filters: Record<string, string>;
+  dimensions: string[];
   settings: Record<string, Setting>;
   sections: string[];
 }
@@ -300,6 +302,16 @@ export interface Mark {
   cost_usd?: number | null;
 }
 
+export interface Menu {
+  dimension: string;
+  labels: string[];
+  is_common: boolean;
+}
+
+export interface Menus {
+  menus: Menu[];
+}
+
 export interface MissRow {
   cause: string;
   reason: string;
@@ -341,7 +353,6 @@ export interface Overview {
   spend: Spend[];
   models: Row<Figures>[];
   projects: Row<Figures>[];
-  agents: Row<Figures>[];
   sessions: number;
   total: Total;
 }

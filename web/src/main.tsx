@@ -1,8 +1,8 @@
 import { render, type FunctionComponent } from "preact";
 import { useEffect, useLayoutEffect } from "preact/hooks";
+import { about } from "./about";
 import { Filters } from "./Filters";
 import { follow, linkTo, usePlace, type Place } from "./place";
-import { about } from "./source";
 import { Cache } from "./views/Cache";
 import { Overview } from "./views/Overview";
 import { Profile } from "./views/Profile";

@@ -1,9 +1,10 @@
 // Where the reader is. The view, the filters and every choice live in the URL's fragment.
 import { useLayoutEffect, useMemo, useState } from "preact/hooks";
+import { about } from "./about";
 
 export type Place = Record<string, string | undefined>;
 
-export const FILTERS = ["since", "until", "agent", "project", "model"];
+export const FILTERS = ["since", "until", ...about.dimensions];
 
 export const here = (): Place => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 

@@ -1,11 +1,8 @@
 // Gets a section's figures: from the file itself, or from the live server.
 import { useEffect, useState } from "preact/hooks";
-import type { About, Section, Sections } from "./figures";
+import { about, held } from "./about";
+import type { Section, Sections } from "./figures";
 import { FILTERS, adjust, here, only, query, type Place } from "./place";
-
-const [first, ...held] = document.querySelectorAll("script[type='application/json']");
-
-export const about: About = JSON.parse(first.textContent);
 
 // The token leaves the address bar at once, so that a copied link or a screenshot does not hold it.
 if (about.live && here().token) {
@@ -42,7 +39,7 @@ export function useSection<Name extends keyof Sections>(section: Name, choices: 
   const request = about.live ? query({ section, ...only(here(), FILTERS), ...choices }) : section;
   const [last, setLast] = useState<Answer<unknown> & { request?: string }>({});
   if (!about.live && !answers.has(request)) {
-    answers.set(request, JSON.parse(held[about.sections.indexOf(section)].textContent));
+    answers.set(request, held(section));
   }
   useEffect(() => {
     if (answers.has(request)) return setLast({ ...answers.get(request), request });

@@ -1,12 +1,13 @@
 import { dot, lineY, rectY, ruleY } from "@observablehq/plot";
 import { familyOf, series } from "../colors";
 import type * as Figures from "../figures";
-import { count, duration, lastPart, money, moneyTick, percent, plural, whole } from "../format";
-import { Card, Legend, Loaded, NoCalls, Notes, Stats, Unpriced } from "../parts/basics";
+import { count, lastPart, money, moneyTick, percent, plural, whole } from "../format";
+import { Card, Legend, Loaded, NoCalls, Stats } from "../parts/basics";
 import { Chart, axis, calendar, tip } from "../parts/Chart";
 import { Table, accent } from "../parts/Table";
 import { linkTo } from "../place";
 import { legible, useSection, type Answer } from "../source";
+import { Advice } from "./Advice";
 import { nodeOf } from "./flame/tree";
 
 export function Overview() {
@@ -158,50 +159,4 @@ function Kinds({ by_content }: Figures.Flames) {
       ]}
     />
   );
-}
-
-function Advice({ advice, billed_usd, saving_usd, rules_of_thumb }: Figures.AdviceReport) {
-  if (!billed_usd) return <Unpriced />;
-  return (
-    <>
-      <p class="verdict">
-        {advice.length ? (
-          <>
-            Of {money(billed_usd)}, these would have saved <b class="good">{money(saving_usd)}</b>.
-          </>
-        ) : (
-          `Nothing is worth changing in the ${money(billed_usd)} spent.`
-        )}
-      </p>
-      <ol class="advice">
-        {advice.map((x) => (
-          <li>
-            <h3>{legible(x.change)}</h3>
-            <p class="saving">
-              <b class="good">{money(x.saving_usd)}</b> <span class="quiet">{percent(x.saving_share)}</span>
-            </p>
-            <p class="quiet">
-              {legible(x.agent)} · {priceOf(x)}
-            </p>
-            {x.how.map((line) => (
-              <code>{legible(line)}</code>
-            ))}
-          </li>
-        ))}
-      </ol>
-      <Notes lines={rules_of_thumb} />
-    </>
-  );
-}
-
-function priceOf(advice: Figures.Advice) {
-  if (advice.lossless) return "loses nothing";
-  const { compactions, restarts, tokens_lost, extra_steps_to_erase: steps } = advice;
-  const price = [
-    compactions > 0 && `${plural(compactions, "compaction")}, ${duration(advice.seconds_waited)} of waiting`,
-    restarts > 0 && plural(restarts, "fresh start"),
-    tokens_lost > 0 && `gives up ${count(tokens_lost)} tokens of context`,
-    steps !== null && `${plural(steps, "extra step")} would erase the saving`,
-  ];
-  return price.filter(Boolean).join(" · ") || "may change what the model does";
 }

@@ -1,11 +1,12 @@
 import { barX, dot, line, ruleX, ruleY, text } from "@observablehq/plot";
+import { about } from "../about";
 import type * as Figures from "../figures";
 import { decimal, money, moneyTick, percent, plural, whole } from "../format";
 import { Card, Choice, Empty, Loaded, Notes, Stats, Switch } from "../parts/basics";
 import { Chart, axis, tip } from "../parts/Chart";
 import { Table, accent } from "../parts/Table";
 import { only, type Place } from "../place";
-import { about, legible, useSection } from "../source";
+import { legible, useSection } from "../source";
 
 const CHANGES_DRAWN = 9;
 

@@ -1,11 +1,12 @@
 import { dot, line, ruleY, text } from "@observablehq/plot";
+import { about } from "../about";
 import type { Curve, WhatIf as Replayed } from "../figures";
 import { duration, money, moneyTick, percent, plural, whole, words } from "../format";
 import { Card, Loaded, NoCalls, Notes, Stats, Unpriced } from "../parts/basics";
 import { Chart, axis, tip } from "../parts/Chart";
 import { accent } from "../parts/Table";
 import { go, linkTo, only, type Place } from "../place";
-import { about, legible, useSection } from "../source";
+import { legible, useSection } from "../source";
 
 const USUAL = ["ttl", "compact_at", "restart_after", "cap_results", "keep_images", "switch_to"];
 const TITLES: Record<string, string> = {

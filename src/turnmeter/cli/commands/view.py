@@ -1,6 +1,7 @@
 import threading
 from collections.abc import Mapping
 from contextlib import ExitStack, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 import click
@@ -10,11 +11,13 @@ from msgspec.structs import replace
 from turnmeter.cli.options.common import input_options
 from turnmeter.cli.options.sharing import FILE, anonymize_option, anonymized, created, spare_inputs
 from turnmeter.cli.output import notice
+from turnmeter.clients.in_force import in_force
 from turnmeter.errors import TurnmeterError
 from turnmeter.policy.settings import OPTIONS
 from turnmeter.query.dimensions import OF_CALLS
 from turnmeter.query.selection import Scope, Selection, period_named
 from turnmeter.render.web import document
+from turnmeter.reports.advice.options import InForce
 from turnmeter.reports.page.file import all_sections
 from turnmeter.reports.page.results import About, Section, Setting
 from turnmeter.reports.page.sections import Page
@@ -42,13 +45,16 @@ def command(
         anonymous=bool(secret),
         # Any local user can fetch the live document, so it names nothing.
         filters=_described(scope.selection, hide=bool(secret) or not target),
+        dimensions=OF_CALLS,
         settings={name: Setting(option.metavar, option.help) for name, option in OPTIONS.items()},
     )
     if not target:
         return _serve(inputs, scope, secret, about, port, no_open)
     spare_inputs(target, inputs)
     with inputs.store() as store:
-        page = document(about, all_sections(Page(*anonymized(store, scope, secret))))
+        page = document(
+            about, all_sections(Page(*anonymized(store, scope, secret), partial(_in_force, inputs)))
+        )
     with created(target) as file:
         file.write(page)
     return notice(f"Wrote {target} ({len(page) / 1e6:.1f} MB).")
@@ -70,7 +76,9 @@ def _serve(inputs: Inputs, scope: Scope, secret: str | None, about: About, port:
             with nullcontext(kept) if kept else inputs.store() as store:
                 store, whole = anonymized(store, scope, secret)
                 narrowed = replace(whole, selection=_narrowed(whole.selection, asked))
-                return Page(store, narrowed, asked).section(asked.get("section", ""))
+                return Page(store, narrowed, partial(_in_force, inputs), asked).section(
+                    asked.get("section", "")
+                )
 
         server = PageServer(document(about, {}), answer, port)
         click.echo(server.address)
@@ -79,6 +87,11 @@ def _serve(inputs: Inputs, scope: Scope, secret: str | None, about: About, port:
             doorway = stack.enter_context(server.doorway()).absolute().as_uri()
             threading.Thread(target=webbrowser.open, args=[doorway], daemon=True).start()
         server.run()
+
+
+def _in_force(inputs: Inputs) -> InForce:
+    """This machine's settings say nothing about logs from elsewhere."""
+    return InForce() if inputs.paths or inputs.demo else in_force()
 
 
 def _narrowed(selection: Selection, asked: Mapping[str, str]) -> Selection:

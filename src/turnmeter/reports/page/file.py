@@ -66,7 +66,7 @@ def _worth_drawing(sessions: Sequence[Row[SessionFigures]]) -> list[str]:
 
 def _sampled(page: Page) -> tuple[Page, int]:
     """Of a long history, a page of a few recent sessions alone; and how many those are."""
-    recent = Page(page.store, recent_if_long(page.store, page.scope))
+    recent = Page(page.store, recent_if_long(page.store, page.scope), page.in_force)
     if recent.scope is page.scope:
         return page, len(page.by_session.rows)
     # Every n-th by cost, so that the few expensive sessions that decide the result have their share.
@@ -75,4 +75,5 @@ def _sampled(page: Page) -> tuple[Page, int]:
     chosen = rows[min(stride, len(rows)) // 2 :: stride]
     names = {row.labels["session"] for row in chosen}
     threads = page.store.threads(page.scope.selection.where(session=names))
-    return Page(MemoryStore(x for x in threads if (x.session or UNKNOWN) in names), page.scope), len(chosen)
+    sample = MemoryStore(thread for thread in threads if (thread.session or UNKNOWN) in names)
+    return Page(sample, page.scope, page.in_force), len(chosen)

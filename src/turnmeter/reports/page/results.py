@@ -29,6 +29,7 @@ class About(Struct, kw_only=True):
     demo: bool
     anonymous: bool
     filters: dict[str, str]  # those of the command
+    dimensions: tuple[str, ...]  # by which a live page can filter
     settings: dict[str, Setting]
     sections: list[str] = []  # that the document itself holds
 
@@ -71,7 +72,6 @@ class Overview(Struct, kw_only=True):
     spend: list[Spend]
     models: list[Row[Figures]]
     projects: list[Row[Figures]]
-    agents: list[Row[Figures]]
     sessions: int
     total: Total
 

@@ -1,6 +1,6 @@
 """Every figure on the page, in the sections that a live page asks for one at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from functools import cached_property
 from typing import Final, Literal
@@ -14,6 +14,7 @@ from turnmeter.policy.settings import OPTIONS, Policy
 from turnmeter.query.dimensions import UNKNOWN
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
+from turnmeter.reports.advice.options import InForce
 from turnmeter.reports.advice.ranking import advise
 from turnmeter.reports.advice.results import AdviceReport
 from turnmeter.reports.bill import bill
@@ -22,6 +23,7 @@ from turnmeter.reports.curves import Curves, curves
 from turnmeter.reports.images.screens import Screens, screens
 from turnmeter.reports.page.flame import Flames, flames
 from turnmeter.reports.page.layers import drawn_sessions
+from turnmeter.reports.page.menus import Menus, menus
 from turnmeter.reports.page.results import (
     Overview,
     PeriodFigures,
@@ -45,6 +47,7 @@ from turnmeter.reports.usage import Report, SessionFigures, report_sessions, row
 from turnmeter.reports.whatif import whatif
 
 SECTIONS: Final = (
+    "menus",
     "overview",
     "profile",
     "sessions",
@@ -64,10 +67,23 @@ FINEST_SHARE: Final = 1 / 25_000  # of a larger bill; smaller frames are folded
 
 
 class Page:
-    """`choices` are what the reader has set in a live page: a policy, or how to compare."""
+    """The figures of one scope.
 
-    def __init__(self, store: Store, scope: Scope, choices: Mapping[str, str] | None = None) -> None:
-        self.store, self.scope, self.choices = store, scope, choices or {}
+    `in_force` finds the advice that is already applied, which is not given again.
+    `choices` are what the reader has set in a live page: a policy, or how to compare.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        scope: Scope,
+        in_force: Callable[[], InForce],
+        choices: Mapping[str, str] | None = None,
+    ) -> None:
+        self.store = store
+        self.scope = scope
+        self.in_force = in_force
+        self.choices = choices or {}
 
     def section(self, name: str) -> Section[Struct]:
         if name in SECTIONS:
@@ -82,8 +98,11 @@ class Page:
     def by_session(self) -> Report[SessionFigures]:
         return report_sessions(self.store, self.scope)
 
+    def menus(self) -> Section[Menus]:
+        return noted(menus(self.store, self.scope))
+
     def overview(self) -> Section[Overview]:
-        billed = bill(self.store, self.scope, ("day", "week", "model", "project", "agent"))
+        billed = bill(self.store, self.scope, ("day", "week", "model", "project"))
         days = {row.labels["day"]: row.figures for row in rows_by(billed, "day")}
         undated = days.pop(UNKNOWN, None)
         span = (date.fromisoformat(max(days)) - date.fromisoformat(min(days))).days if days else 0
@@ -104,7 +123,6 @@ class Page:
             ],
             models=rows_by(billed, "model")[:MOST_ROWS],
             projects=rows_by(billed, "project")[:MOST_ROWS],
-            agents=rows_by(billed, "agent")[:MOST_ROWS],
             sessions=len(self.by_session.rows),
             total=total_of(billed),
         )
@@ -161,7 +179,7 @@ class Page:
 
     def advice(self) -> Section[AdviceReport]:
         scope, thinned = self._recent()
-        figures = advise(self.store, scope)
+        figures = advise(self.store, scope, self.in_force())
         return noted(figures, figures.notes, thinned)
 
     def curves(self) -> Section[Curves]:
