@@ -76,7 +76,9 @@ def connect(path: Path | None) -> Database:
 def open_database(address: str) -> Database:
     """Connects to a path or a `file:` URI, without looking at its content."""
     is_uri = address.startswith("file:")
-    database = sqlite3.connect(address, _RETRY_SECONDS, isolation_level=None, factory=Database, uri=is_uri)
+    database = sqlite3.connect(
+        address, timeout=_RETRY_SECONDS, isolation_level=None, factory=Database, uri=is_uri
+    )
     database.execute(f"PRAGMA page_size = {PAGE_BYTES}")
     database.execute("PRAGMA secure_delete = ON")  # otherwise deleted rows stay readable in free pages
     return database
