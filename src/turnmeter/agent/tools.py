@@ -24,6 +24,12 @@ class ToolCall(NamedTuple):
     toolset: str = ""  # computer or browser
     by_program: bool = False  # the result goes to the model's script, and is not billed
     type: str = ""  # as the API spells it
+    safety_checks: tuple[Json, ...] = ()  # OpenAI's warnings about an action: id, code and message
+    acknowledged: bool = False  # whether the caller has agreed to run it despite those
+
+    @property
+    def needs_approval(self) -> bool:
+        return bool(self.safety_checks) and not self.acknowledged
 
 
 class Tool:
@@ -75,7 +81,7 @@ class Tool:
         return self.definition.get("type") in ("mcp", "mcp_toolset")
 
     @property
-    def points(self) -> bool:
+    def uses_coordinates(self) -> bool:
         """Whether the model answers its images with coordinates."""
         return str(self.definition.get("type")).startswith(("computer", "browser"))
 

@@ -1,4 +1,5 @@
 import base64
+import random
 from io import BytesIO
 
 import pytest
@@ -165,3 +166,15 @@ def test_openais_computer_calls_are_answered_with_a_screenshot_even_once_pruned(
     assert call.input == actions
     assert [picture.convert("RGB").size for picture in pictures] == [(1, 1), (64, 48)]
     assert {output["type"] for output in outputs} == {"computer_screenshot"}
+
+
+def test_bedrock_takes_20_mb_in_a_request():
+    file = BytesIO()
+    Image.frombytes("RGB", (1000, 1000), random.Random(0).randbytes(3_000_000)).save(file, "PNG")
+    source = {"type": "base64", "media_type": "image/png", "data": base64.b64encode(file.getvalue()).decode()}
+    direct, bedrock = transcript_of(), transcript_of(platform="bedrock")
+    for transcript in (direct, bedrock):
+        transcript.user([{"type": "image", "source": source}] * 6)  # 4 MB each
+    assert len(direct.request()["messages"][0]["content"]) == 6
+    with pytest.raises(TurnmeterError, match="the limit is 20 MB"):
+        bedrock.request()

@@ -21,6 +21,8 @@ _PLATFORMS: Final = ("bedrock", "vertex")  # those whose rules differ, as in the
 
 
 class Reply(NamedTuple):
+    """A model's reply, in the same shape for both APIs."""
+
     blocks: list[Json]  # from the server's summary on, if it made one
     calls: list[ToolCall]
     text: str
@@ -32,6 +34,8 @@ class Reply(NamedTuple):
 
 
 class Api(ABC):
+    """Builds one provider's requests and reads its replies."""
+
     spelling: ClassVar[frames.Api]
     owned: ClassVar[tuple[str, ...]]  # parameters that only the transcript may set
     read_request: ClassVar[Callable[[Body, Json], Prompt]]
@@ -50,6 +54,17 @@ class Api(ABC):
     @abstractmethod
     def request(self, preamble: Json, entries: list[Entry], has_notes: bool) -> Json:
         """Keyword arguments for the SDK."""
+
+    @abstractmethod
+    def messages(self, entries: list[Entry]) -> list[Json]:
+        """The history as the API spells it, without cache markers."""
+
+    @abstractmethod
+    def saved(self) -> Json:
+        """What the next request depends on, beside the history."""
+
+    @abstractmethod
+    def restore(self, saved: Json) -> None: ...
 
     @abstractmethod
     def read(self, reply: Json) -> Reply: ...

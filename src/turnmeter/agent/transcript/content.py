@@ -42,6 +42,8 @@ _PATCH: Final = 32  # pixels, of OpenAI's limit on patches
 
 
 class Content:
+    """Makes the parts of one transcript's prompts and results."""
+
     def __init__(self, api: Api, history: History) -> None:
         self._api = api
         self._history = history
@@ -52,10 +54,20 @@ class Content:
         text = text.encode(errors="replace").decode()  # a lone surrogate cannot be sent
         return Part(text_block(text, self._api.spelling), self._history.estimate(text))
 
-    def parts(self, given: Any, points: bool = False) -> list[Part]:
+    def parts(self, given: Any, uses_coordinates: bool = False) -> list[Part]:
         """Text, an image, a content block or a list of these. Any other value is sent as JSON."""
         items = given if isinstance(given, list | tuple) and any(map(_is_block, given)) else [given]
-        return [part for item in items for part in self._parts(item, points)]
+        return [part for item in items for part in self._parts(item, uses_coordinates)]
+
+    def stored_parts(self, content: list[Json], uses_coordinates: bool) -> list[Part]:
+        """The content of a stored message. A kind of block that is not known here stays as it is."""
+        parts: list[Part] = []
+        for block in content:
+            if _is_block(block):
+                parts += self.parts(block, uses_coordinates)
+            else:
+                parts.append(Part(block, self._history.estimate(block)))
+        return parts
 
     def broken_limits(self, other_bytes: int) -> list[str]:
         images = self._history.images()
@@ -64,41 +76,43 @@ class Content:
         total = sum(part.image_bytes for part in self._history.parts()) + other_bytes
         return list(self.limits.broken_by(len(images), side, 0, total, documents))
 
-    def _parts(self, item: Any, points: bool) -> Iterator[Part]:
+    def _parts(self, item: Any, uses_coordinates: bool) -> Iterator[Part]:
         if isinstance(item, Frame | Tiles):
-            yield from (self._image(block, points=True) for block in item.blocks(self._api.spelling))
+            yield from (
+                self._image(block, uses_coordinates=True) for block in item.blocks(self._api.spelling)
+            )
         elif isinstance(item, Pillow.Image | bytes):
             picture = opened(item)
             frame = self._framer.frame(picture, (0, 0, *picture.size))
-            yield from self._images(frame.block(self._api.spelling), points)
+            yield from self._images(frame.block(self._api.spelling), uses_coordinates)
         elif not _is_block(item):
             if (text := item if isinstance(item, str) else _as_json(item)).strip():
                 yield self.text(text)
         else:
             block = {key: value for key, value in to_builtins(item).items() if key not in _MARKERS}
             if block["type"] in _IMAGES:
-                yield from self._images(block, points)
+                yield from self._images(block, uses_coordinates)
             elif block["type"] in _FILES:
                 yield Part(block, image_bytes=len(_data_of(block)))
             elif block["type"] not in _TEXTS:
                 yield Part(block, self._history.estimate(block))
             else:
-                yield from self._parts(block["text"], points)
+                yield from self._parts(block["text"], uses_coordinates)
 
-    def _images(self, block: Json, points: bool) -> list[Part]:
+    def _images(self, block: Json, uses_coordinates: bool) -> list[Part]:
         """One image, or its tiles if it is too long to be read whole."""
         data = _data_of(block)
         shape = image_block(0, data).image
-        if points or not (shape and shape.width):
-            return [self._image(block, points)]
+        if uses_coordinates or not (shape and shape.width):
+            return [self._image(block, uses_coordinates)]
         framer = copy(self._framer)
         framer.detail = framer.detail or block.get("detail") or ""
         tiling = tiling_of(framer, (shape.width, shape.height), self._api.policy.frame)
         blocks = tiling.cut(_decoded(data)).blocks(self._api.spelling) if tiling else [block]
-        return [self._image(one, points) for one in blocks]
+        return [self._image(one, uses_coordinates) for one in blocks]
 
-    def _image(self, block: Json, points: bool) -> Part:
-        """`points` says that the model's coordinates refer to it, so that shrinking it would move clicks."""
+    def _image(self, block: Json, uses_coordinates: bool) -> Part:
+        """With `uses_coordinates`, the model points at this image, so shrinking it would move clicks."""
         framer = self._framer
         data = _data_of(block)
         if self._api.policy.detail:
@@ -109,8 +123,8 @@ class Content:
             return Part(block, image=shape)
         if not shape.width or shape.width * shape.height > MOST_PIXELS:
             raise TurnmeterError("an image is damaged, too large to decode, or not PNG, JPEG, GIF or WebP")
-        wanted = self._wanted(size, block.get("detail", ""), points)
-        if wanted != size and points:
+        wanted = self._wanted(size, block.get("detail", ""), uses_coordinates)
+        if wanted != size and uses_coordinates:
             raise TurnmeterError(
                 f"a screenshot of {name_frame(size)} must shrink to {name_frame(wanted)}, which would make "
                 "clicks miss; capture it through transcript.screen(...)"
@@ -127,7 +141,7 @@ class Content:
             raise TurnmeterError(f"the provider would refuse {reason}")
         return Part(block, 0, image, image_tokens(image, framer.setup, None, framer.own) or 0, encoded)
 
-    def _wanted(self, size: Size, detail: str, points: bool) -> Size:
+    def _wanted(self, size: Size, detail: str, uses_coordinates: bool) -> Size:
         """The policy's size. Beyond that, an image shrinks only where its own size could be refused."""
         framer = self._framer
         limits = self.limits
@@ -139,7 +153,11 @@ class Content:
                 f"an image of {name_frame(size)} is beyond {limits.patches:,} patches; shrink it"
             )
         is_needlessly_large = limits.many_side and max(size) > limits.many_side >= max(seen)
-        return framer.fit(size) if points or is_needlessly_large or any(limits.broken([size])) else size
+        return (
+            framer.fit(size)
+            if uses_coordinates or is_needlessly_large or any(limits.broken([size]))
+            else size
+        )
 
 
 def _is_block(item: object) -> bool:

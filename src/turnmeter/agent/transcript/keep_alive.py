@@ -32,7 +32,7 @@ class KeepAlive:
         self._renewal = self._api.renewal(request)
         self._used = self._renewed = sent
         self._stopped = threading.Event()
-        threading.Thread(target=self._watch, args=(self._stopped,), daemon=True).start()
+        threading.Thread(target=self._renew_until, args=(self._stopped,), daemon=True).start()
 
     def stop(self) -> None:
         self._stopped.set()
@@ -50,7 +50,7 @@ class KeepAlive:
                 self._renewed = now
             return True
 
-    def _watch(self, stopped: threading.Event) -> None:
+    def _renew_until(self, stopped: threading.Event) -> None:
         try:
             while not stopped.wait(_LOOK_SECONDS) and self.renew_if_due():
                 pass

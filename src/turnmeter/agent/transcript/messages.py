@@ -5,6 +5,8 @@ from datetime import datetime
 from itertools import accumulate, groupby
 from typing import Any, Final, NamedTuple
 
+from msgspec import convert
+
 from turnmeter.agent.tools import Tool, ToolCall, is_recursive
 from turnmeter.agent.transcript.api import Api, Reply
 from turnmeter.agent.transcript.history import Entry
@@ -32,12 +34,14 @@ _BETAS: Final = {
 _LEAST_COMPACTION: Final = 50_000  # the lowest trigger that the server takes
 _KINDS: Final = {"tool_use": Kind.TOOL_CALL, "tool_result": Kind.TOOL_RESULT}
 THINKING: Final = ("thinking", "redacted_thinking")
+_DECLINED: Final = (*THINKING, "connector_text", "tool_use")
+_UNMARKABLE: Final = (*THINKING, "fallback")
 
 
 class _Marks(NamedTuple):
-    """Counts of blocks."""
+    """Where a request's cache markers stand, as counts of blocks."""
 
-    settled: int = 0  # before the oldest that the policy may edit
+    stable: int = 0  # before the oldest that the policy may edit
     end: int = 0
 
 
@@ -85,10 +89,7 @@ class Messages(Api):
         }
 
     def request(self, preamble: Json, entries: list[Entry], has_notes: bool) -> Json:
-        messages = [
-            {"role": role, "content": [block for entry in run for block in _blocks(entry)]}
-            for role, run in groupby(filter(lambda entry: entry.parts, entries), _role)
-        ]
+        messages = self.messages(entries)
         request: Json = preamble | {"messages": messages}
         if self.policy.cache != "none":
             self._mark_preamble(request)
@@ -108,8 +109,22 @@ class Messages(Api):
             request["extra_headers"] = headers | {"anthropic-beta": named}
         return request
 
+    def messages(self, entries: list[Entry]) -> list[Json]:
+        return [
+            {"role": role, "content": [block for entry in run for block in _blocks(entry)]}
+            for role, run in groupby(filter(lambda entry: entry.parts, entries), _role)
+        ]
+
+    def saved(self) -> Json:
+        return {"container": self._container, "marks": self._last_marks, "cleared_uses": self._cleared_uses}
+
+    def restore(self, saved: Json) -> None:
+        self._container = convert(saved["container"], Json)
+        self._last_marks = convert(saved["marks"], _Marks)
+        self._cleared_uses = convert(saved["cleared_uses"], int)
+
     def read(self, reply: Json) -> Reply:
-        blocks = [x for x in reply["content"] if x["type"] != "text" or x["text"].strip()]
+        blocks = [x for x in _without_declined(reply["content"]) if x["type"] != "text" or x["text"].strip()]
         summaries = [at for at, x in enumerate(blocks) if x["type"] == "compaction" and x.get("content")]
         blocks = blocks[max(summaries, default=0) :]
         calls = [
@@ -118,7 +133,9 @@ class Messages(Api):
             if x["type"] == "tool_use"
         ]
         stop, usage = reply["stop_reason"], reply["usage"]
-        passes = [one for one in usage.get("iterations") or () if one["type"] == "message"]
+        passes = [
+            one for one in usage.get("iterations") or () if one["type"] in ("message", "fallback_message")
+        ]
         usage = passes[-1] if passes else usage
         cached = (usage.get("cache_creation_input_tokens") or 0) + (usage.get("cache_read_input_tokens") or 0)
         after_tools = max(
@@ -167,20 +184,22 @@ class Messages(Api):
         markable = [
             count
             for count, block in enumerate(blocks, 1)
-            if block["type"] not in THINKING and (block.get("id") or block.get("tool_use_id")) not in unread
+            if block["type"] not in _UNMARKABLE
+            and (block.get("id") or block.get("tool_use_id")) not in unread
         ]
         starts = list(accumulate((1 if x.call else len(x.parts) for x in entries), initial=0))
-        settled, next_settled = (
+        stable, next_stable = (
             max((count for count in markable if count <= starts[at]), default=0) if at else 0
             for at in self._oldest_removable(entries)
         )
-        self._marks, last = _Marks(settled, markable[-1]), self._last_marks
-        was_edited = not self.clears and 0 < last.settled < settled
+        self._marks = _Marks(stable, markable[-1])
+        last = self._last_marks
+        was_edited = not self.clears and 0 < last.stable < stable
         positions = positions_of(self.rules, (Block(_KINDS.get(x["type"], Kind.TEXT), 0) for x in blocks))
-        earlier = {last.settled if was_edited else last.end} - {
+        earlier = {last.stable if was_edited else last.end} - {
             *within_reach(self.rules, positions, self._marks)
         }
-        wanted = [x for x in dict.fromkeys((*self._marks, *earlier, next_settled)) if x in markable]
+        wanted = [x for x in dict.fromkeys((*self._marks, *earlier, next_stable)) if x in markable]
         for count in wanted[: self.rules.most_markers - 1]:
             blocks[count - 1]["cache_control"] = self._marker
 
@@ -231,11 +250,24 @@ def _check_programmatic(tools: Sequence[Tool], definitions: list[Json], paramete
         *(f"the strict tool '{x['name']}'" for x in scripted if x.get("strict")),
         *(f"the recursive schema of '{x['name']}'" for x in scripted if is_recursive(x["input_schema"])),
         *(f"a tool_choice that forces '{x['name']}'" for x in scripted if x["name"] == choice.get("name")),
-        *(f"the toolset '{tool.name}'" for tool in tools if tool.points or tool.is_mcp),
+        *(f"the toolset '{tool.name}'" for tool in tools if tool.uses_coordinates or tool.is_mcp),
         *(["disable_parallel_tool_use"] if choice.get("disable_parallel_tool_use") else []),
     ]
     if conflicts:
         raise TurnmeterError(f"programmatic tool calling cannot go with {', or with '.join(conflicts)}")
+
+
+def _without_declined(blocks: list[Json]) -> list[Json]:
+    """Of an attempt that was declined before a fallback, only text and finished server tools may go back."""
+    last_fallback = max((at for at, block in enumerate(blocks) if block["type"] == "fallback"), default=0)
+    answered = {block.get("tool_use_id") for block in blocks}
+    kept = [
+        block
+        for block in blocks[:last_fallback]
+        if block["type"] not in _DECLINED
+        and (not block["type"].endswith("_tool_use") or block["id"] in answered)
+    ]
+    return kept + blocks[last_fallback:]
 
 
 def _role(entry: Entry) -> str:

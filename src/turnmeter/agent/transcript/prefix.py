@@ -5,11 +5,12 @@ from inspect import currentframe
 from pathlib import Path
 from typing import Final
 
+from msgspec import Struct
+
 from turnmeter.agent.transcript.api import Api, Reply
 from turnmeter.engine.cache.differences import describe
 from turnmeter.errors import TurnmeterError
 from turnmeter.model.thread import Block, Kind, Trait
-from turnmeter.providers.prompt import Prompt
 from turnmeter.providers.wire import Json
 from turnmeter.rules.caching.diff import changed_parameters, hunks
 
@@ -28,30 +29,39 @@ def warn(message: str) -> None:
     warnings.warn(message, CacheWarning, stacklevel=level)
 
 
-class PrefixWatch:
+class Prefix(Struct):
+    """Fingerprints of a request's tools, system prompt and parameters."""
+
+    blocks: list[Block]
+    parameters: dict[str, int]
+
+
+class PrefixChecker:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._last: Prompt | None = None
+        self.last: Prefix | None = None
         self._was_short = False
 
-    def check(self, preamble: Json, is_bound: bool) -> None:
-        """`is_bound` says that the history holds thinking, which the model ties to its tools and system."""
-        prompt, policy = self._api.prompt_of(preamble), self._api.policy
-        if self._last is None:
-            clocks = (block for block in _blocks(prompt) if block.traits & Trait.CLOCK)
+    def check(self, preamble: Json, refuses_edits: bool) -> None:
+        """With `refuses_edits`, the history holds thinking that is tied to the tools and system prompt."""
+        policy = self._api.policy
+        prompt = self._api.prompt_of(preamble)
+        prefix = Prefix(prompt.as_read()[0], prompt.parameters)
+        if self.last is None:
+            clocks = (block for block in prefix.blocks if block.traits & Trait.CLOCK)
             if policy.stable_prefix and (clock := next(clocks, None)):
                 warn(f"Conversations share no cache if this differs between them: {describe(clock)}.")
-        elif change := _first_change(_blocks(self._last), _blocks(prompt)):
-            if policy.stable_prefix or is_bound:
+        elif change := _first_change(self.last.blocks, prefix.blocks):
+            if policy.stable_prefix or refuses_edits:
                 who = "the policy's stable_prefix" if policy.stable_prefix else self._api.setup.model
                 raise TurnmeterError(f"{change}, which {who} does not allow; say what is new in a message")
             self._lost(f"{change}, so the cache is lost from there on.")
         else:
             rules = self._api.rules
-            for name in changed_parameters(rules, self._last.parameters, prompt.parameters):
+            for name in changed_parameters(rules, self.last.parameters, prompt.parameters):
                 part = rules.breakers[name]
                 self._lost(f"The parameter {name} changed, so the cache is lost from the {part} on.")
-        self._last = prompt
+        self.last = prefix
 
     def answered(self, reply: Reply) -> None:
         """Only the provider's count shows this for certain: it adds text of its own to a prompt."""
@@ -65,10 +75,6 @@ class PrefixWatch:
     def _lost(self, message: str) -> None:
         if self._api.policy.cache != "none":
             warn(message)
-
-
-def _blocks(prompt: Prompt) -> list[Block]:
-    return prompt.as_read()[0]
 
 
 def _first_change(before: list[Block], after: list[Block]) -> str:

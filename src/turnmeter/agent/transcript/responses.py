@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Final
 
-from msgspec import DecodeError, json
+from msgspec import DecodeError, convert, json
 
 from turnmeter.agent.tools import Tool, ToolCall
 from turnmeter.agent.transcript.api import Api, Reply
@@ -77,6 +77,15 @@ class Responses(Api):
         items = [item for at, entry in enumerate(entries) for item in _items(entry, at in self._marked)]
         return preamble | {"input": preamble["input"] + items}
 
+    def messages(self, entries: list[Entry]) -> list[Json]:
+        return [item for entry in entries for item in _items(entry, is_marked=False)]
+
+    def saved(self) -> Json:
+        return {"marked": self._marked}
+
+    def restore(self, saved: Json) -> None:
+        self._marked = convert(saved["marked"], list[int])
+
     def read(self, reply: Json) -> Reply:
         summaries = [at for at, item in enumerate(reply["output"]) if item["type"] == "compaction"]
         items = reply["output"][max(summaries, default=0) :]
@@ -122,7 +131,10 @@ class Responses(Api):
 def _call(item: Json) -> ToolCall:
     if item["type"] == "computer_call":
         actions = item.get("actions") or [item["action"]]
-        return ToolCall(item["call_id"], "computer", actions, "computer", type=item["type"])
+        checks = tuple(item.get("pending_safety_checks") or ())
+        return ToolCall(
+            item["call_id"], "computer", actions, "computer", type=item["type"], safety_checks=checks
+        )
     given = item.get("input") or item.get("arguments") or "{}"
     if item["type"] == "function_call":
         with suppress(DecodeError):  # left as text, the call fails and the model is told
@@ -144,6 +156,9 @@ def _items(entry: Entry, is_marked: bool) -> Iterator[Json]:
     else:
         image = next((part.block for part in entry.parts if part.image), {"image_url": _PIXEL})
         output = image | {"type": "computer_screenshot"} if entry.call.toolset else blocks
-        yield {"type": f"{entry.call.type}_output", "call_id": entry.call.id, "output": output}
+        item: Json = {"type": f"{entry.call.type}_output", "call_id": entry.call.id, "output": output}
+        if entry.call.acknowledged:
+            item["acknowledged_safety_checks"] = list(entry.call.safety_checks)
+        yield item
         if entry.call.toolset and entry.failed:  # its output has no room for text
             yield {"role": "user", "content": blocks}

@@ -85,6 +85,8 @@ def limits_of(setup: Setup) -> Limits:
             limits = limits._replace(images=100)
         if setup.platform in ("bedrock", "vertex"):
             limits = limits._replace(image_bytes=5 * _MB, many_counts_documents=True)
+        if setup.platform == "bedrock":
+            limits = limits._replace(request_bytes=20 * _MB)
     return limits
 
 
