@@ -179,3 +179,11 @@ def test_a_response_that_reaches_its_limit_ends_a_stream(provider, run):
     }
     replay(provider, as_stream([{"type": "response.incomplete", "response": response}]))
     assert run(transcript_of(GPT, stream=True), "Go.") == ("Done.", "max_tokens", 1)
+
+
+def test_bedrock_streams_too(provider):
+    keys = {"aws_access_key": "none", "aws_secret_key": "none", "aws_region": "us-east-1"}
+    client = anthropic.AnthropicBedrock(base_url=provider.url, **keys)
+    script(provider, ToolUse("weather", {"city": "Oslo"}), "Done.")
+    transcript = transcript_of("anthropic.claude-opus-5", platform="bedrock", max_tokens=64000)
+    assert run_tools(client, transcript, "Go.") == ("Done.", "end_turn", 2)
