@@ -20,7 +20,7 @@ class Item(Struct, gc=False):
     tokens: int
 
 
-class Edit(NamedTuple):
+class Edit(Struct, gc=False):
     """An item that is to be made smaller."""
 
     item: Item

@@ -8,6 +8,7 @@ from typing import Final, Generic, TypeVar
 
 T = TypeVar("T")
 
+_MOST_CALLS_KEPT: Final = 16_000  # bounds a memo's memory
 _MOST_FRESH_CALLS: Final = ContextVar[float]("most_fresh_calls", default=inf)
 
 
@@ -37,7 +38,17 @@ class Memo(Generic[T]):
     """
 
     def __init__(self) -> None:
-        self.kept: dict[Hashable, T] = {}
+        self._kept: dict[Hashable, T] = {}
+        self._calls = 0
+
+    def get(self, key: Hashable) -> T | None:
+        return self._kept.get(key)
+
+    def keep(self, key: Hashable, value: T, calls: int) -> None:
+        """Keeps what was made of this many calls, while there is room."""
+        if self._calls + calls <= _MOST_CALLS_KEPT:
+            self._calls += calls
+            self._kept[key] = value
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Memo, ()

@@ -99,9 +99,10 @@ class Context:
         saved = tokens_saved(edits)
         self.size = max(1, self.size - saved)
         self._removed += saved
-        for item, tokens in edits:
-            if tokens:
-                self.items[item.id] = Item(item.id, item.block, tokens)
+        for edit in edits:
+            item = edit.item
+            if edit.tokens:
+                self.items[item.id] = Item(item.id, item.block, edit.tokens)
             else:
                 del self.items[item.id]
 

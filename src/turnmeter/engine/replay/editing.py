@@ -21,7 +21,7 @@ def edited(script: Script, decide: Callable[[Step], Sequence[Edit]]) -> Script:
             prefix -= tokens_saved(edit for edit in edits if edit.item.block.kind is Kind.TOOL_DEFINITION)
             floor -= tokens_saved(edits)
         if edits or (changed and (step.dropped or step.resized)):
-            changed.update({item.id: Item(item.id, item.block, tokens) for item, tokens in edits})
+            changed.update({edit.item.id: Item(edit.item.id, edit.item.block, edit.tokens) for edit in edits})
             step = _with_items(step, changed)
         steps.append(step)
     return with_steps(script, steps, prefix=max(0, prefix), floor=max(1, floor))

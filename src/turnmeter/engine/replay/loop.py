@@ -1,6 +1,7 @@
 """The replay loop. Rewrites change the work before it runs; hooks act on the context before each call."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from math import inf
 from typing import Final, TypeAlias
 
@@ -48,6 +49,12 @@ _FROM_COUNTS_ALONE: Final = {"ttl", "keep_alive", "compact_at", "restart_after",
 
 def needs_blocks(policy: Policy) -> bool:
     return not _FROM_COUNTS_ALONE.issuperset(policy.changed())
+
+
+@lru_cache(maxsize=1024)
+def rewriting_part(policy: Policy) -> Policy:
+    """The policy without the commonest settings that no rewrite reads."""
+    return policy.without("ttl", "keep_alive", "compact_at", "trim", "shorten_results", "tool_output_limit")
 
 
 def run(script: Script, policy: Policy, prices: Prices, assumed: Assumptions) -> Bill:

@@ -1,8 +1,8 @@
 """Replays many threads under many policies, each distinct replay once."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
-from typing import NamedTuple, TypeAlias, TypeVar
+from functools import lru_cache, partial
+from typing import Final, NamedTuple, TypeAlias, TypeVar
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -12,8 +12,9 @@ from turnmeter.engine.cache.compactions import CompactionStats, typical_compacti
 from turnmeter.engine.cache.openings import Opening, opening_of, seconds_since_sent
 from turnmeter.engine.replay.assumptions import Assumptions, Stated
 from turnmeter.engine.replay.bill import Bill
-from turnmeter.engine.replay.loop import needs_blocks, run
-from turnmeter.engine.replay.script import ALONE, Neighbours
+from turnmeter.engine.replay.context import Context
+from turnmeter.engine.replay.loop import needs_blocks, play, rewritten, rewriting_part
+from turnmeter.engine.replay.script import ALONE, Neighbours, Script
 from turnmeter.engine.replay.scripting import ScriptedThread
 from turnmeter.model.cost import Money
 from turnmeter.model.thread import Depth, Thread
@@ -24,6 +25,10 @@ from turnmeter.query.store import Store
 T = TypeVar("T")
 
 Trial: TypeAlias = tuple[Policy, Assumptions]
+
+# The settings whose replay depends on other threads: on their compactions, or on what they left cached.
+_COMPACTING: Final = frozenset(("compact_at", "restart_after", "restart_every", "switch_to"))
+_SHARING: Final = frozenset(("ttl", "cache", "stable_prefix"))
 
 
 class Surroundings(NamedTuple):
@@ -55,10 +60,10 @@ class Outcomes(Struct):
 
 def surroundings_of(store: Store, scope: Scope, policies: Iterable[Policy]) -> Surroundings:
     settings = {name for policy in policies for name in policy.changed()}
-    compacts = settings & {"compact_at", "restart_after", "restart_every", "switch_to"}
+    compacts = settings & _COMPACTING
     has_bodies = any(thread.depth is Depth.BODIES for thread, _ in store.tallies(scope.selection))
     around = Surroundings(typical_compactions(store, scope) if compacts else {}, has_bodies=has_bodies)
-    if "ttl" not in settings and not (has_bodies and settings & {"cache", "stable_prefix"}):
+    if "ttl" not in settings and not (has_bodies and settings & _SHARING):
         return around
     openings = [x for part in store.analyse(_openings, scope, has_bodies) for x in part]
     shown = [opening for opening in openings if opening.prefix]
@@ -88,24 +93,40 @@ class Replayer:
     """Replays one thread under many trials, each distinct one once."""
 
     def __init__(self, thread: Thread, scope: Scope, around: Surroundings, sized: bool) -> None:
-        self.thread = ScriptedThread(thread, scope, sized, around.neighbours.get(thread.id, ALONE))
+        self.source = thread
+        self.around = around
+        self.thread = ScriptedThread(thread, scope, sized)
         self._prices = scope.prices
         self._lifetimes = {link.lifetime for link in self.thread.links}
         self._longest_gap = max((link.gap or 0 for link in self.thread.links), default=0)
         self._has_images = any(block.image for block in thread.blocks)
-        self._compaction = around.compactions.get(thread.agent, CompactionStats())
-        self._stated = around.stated
-        self._bills: dict[Trial, Bill] = {}
+        self._scripts: dict[tuple[Policy, float, int], Script] = {}
+        self._bills: dict[tuple[Policy, Assumptions, Neighbours], Bill] = {}
 
     def bill(self, policy: Policy, assumed: Assumptions) -> Bill:
         policy = self._without_idle_settings(policy)
         if policy == AS_RAN and not assumed.blind:
             assumed = Assumptions()
-        if (bill := self._bills.get((policy, assumed))) is None:
-            known = self._stated.over(assumed._replace(compaction=self._compaction))
-            bill = self._bills[policy, assumed] = run(self.thread.script, policy, self._prices, known)
-            bill.cost += self.thread.fixed
-        return bill
+        neighbours = ALONE
+        if _SHARING.intersection(policy.changed()):
+            neighbours = self.around.neighbours.get(self.source.id, ALONE)
+        if _COMPACTING.intersection(policy.changed()):
+            typical = self.around.compactions.get(self.source.agent, CompactionStats())
+            assumed = assumed._replace(compaction=typical)
+        key = policy, assumed, neighbours
+        if key not in self._bills:
+            known = self.around.stated.over(assumed)
+            script = replace(self._script(policy, known), neighbours=neighbours)
+            self._bills[key] = play(Context(script, policy, self._prices, known))
+            self._bills[key].cost += self.thread.fixed
+        return self._bills[key]
+
+    def _script(self, policy: Policy, assumed: Assumptions) -> Script:
+        """Many trials differ only in what happens while the script runs."""
+        key = rewriting_part(policy), assumed.digest_share, assumed.brief
+        if key not in self._scripts:
+            self._scripts[key] = rewritten(self.thread.script, policy, self._prices, assumed)
+        return self._scripts[key]
 
     def differ(self, one: Policy, other: Policy) -> bool:
         return self._without_idle_settings(one) != self._without_idle_settings(other)
@@ -124,7 +145,10 @@ class Replayer:
             idle += ["restart_after"]
         if (policy.keep_images is not None or policy.frame or policy.detail) and not self._has_images:
             idle += ["keep_images", "prune_every", "frame", "detail"]
-        return policy.without(*idle) if idle else policy
+        return _without(policy, *idle) if idle else policy
+
+
+_without: Final = lru_cache(maxsize=1024)(Policy.without)
 
 
 def _replay_threads(

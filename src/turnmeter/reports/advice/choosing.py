@@ -26,8 +26,11 @@ class Adviser:
         """The scope holds this agent alone. `whole` is its survey without the filters."""
         self._agent = agent
         self._survey = survey
-        self._search = Search(Pricer(store, scope, sample_of(survey, SEARCHED_CALLS)), survey.bill)
-        self._pricing = Search(Pricer(store, scope, sample_of(survey, PRICED_CALLS)), survey.bill)
+        self._search = self._pricing = Search(
+            Pricer(store, scope, sample_of(survey, PRICED_CALLS)), survey.bill
+        )
+        if survey.calls.total() > SEARCHED_CALLS:
+            self._search = Search(Pricer(store, scope, sample_of(survey, SEARCHED_CALLS)), survey.bill)
         candidates = list(_candidates(agent, scope, survey, whole, in_force))
         self._base = _held(agent, candidates, in_force)  # all else is priced on top of these
         self._closed = {option.family for option in self._base if option.loses != "nothing"}
@@ -37,7 +40,7 @@ class Adviser:
         search, base = self._search, self._base
         lossless = self._losing("nothing")
         chosen = search.lossless(base, [option for option in lossless if not option.is_removal])
-        chosen += tuple(option for option in lossless if option.is_removal)  # the survey has chosen these
+        chosen += self._removals()
         chosen += search.best_of_families(base + chosen, self._losing("recoverable"))
         if self._agent == "claude-code" and "plugin" not in self._closed:
             lifetimes = [option for option in lossless if "ttl" in option.policy]
@@ -54,6 +57,13 @@ class Adviser:
         lifetimes = (option for option, *_ in advice if option.loses == "nothing" and not option.is_removal)
         base = (*self._base, *lifetimes)
         return self._pricing.priced(base, self._search.best_of_families(base, self._losing("context")))
+
+    def _removals(self) -> Stack:
+        """The survey has chosen these. With the weak ones gone early, pricing reuses the search's replays."""
+        removals = tuple(option for option in self._losing("nothing") if option.is_removal)
+        if self._search is not self._pricing:  # a sample may lack the sessions in which one pays
+            return removals
+        return tuple(entry.option for entry in self._pricing.priced(self._base, removals))
 
     def _losing(self, loses: Loses) -> list[Option]:
         return [option for option in self._open if option.loses == loses]

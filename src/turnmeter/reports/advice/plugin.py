@@ -69,7 +69,8 @@ def _paying_levers(search: Search, survey: Survey) -> Stack:
 def with_plugin(search: Search, survey: Survey, base: Stack, chosen: Stack, lifetimes: list[Option]) -> Stack:
     """The chosen options and the plugin, beside which another cache lifetime may pay."""
     plugin = as_one(_levers(survey))
-    own, *beside = search.pricer.savings([(*base, plugin), *((*base, plugin, x) for x in lifetimes)])
+    stack = *base, *(option for option in chosen if option.is_removal), plugin
+    own, *beside = search.pricer.savings([stack, *((*stack, lifetime) for lifetime in lifetimes)])
     if not search.is_worthwhile(plugin, own):
         return chosen
     new = [option for option in search.best_of(lifetimes, beside) if option not in chosen]

@@ -17,6 +17,7 @@ from turnmeter.model.cost import Money
 from turnmeter.model.thread import Thread
 from turnmeter.policy.settings import Policy
 from turnmeter.query.dimensions import UNKNOWN
+from turnmeter.query.effort import Memo
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
 from turnmeter.reports.advice.options import Option, policy_of
@@ -92,6 +93,7 @@ class Pricer:
         self._store = store
         self._factor = sample.factor
         self._scope = scope
+        self._memo = Memo[Replayer]()
         if sample.sessions:
             sessions = [session or UNKNOWN for session in sample.sessions]
             self._scope = replace(scope, selection=scope.selection.where(session=sessions))
@@ -106,7 +108,7 @@ class Pricer:
         sized = any(map(needs_blocks, policies))
         # Wording is no part of what is replayed, and must not tell cached results apart.
         bare = [tuple(replace(option, change="", how=()) for option in stack) for stack in stacks]
-        replay = partial(_replay_stacks, bare, sized, ranged)
+        replay = partial(_replay_stacks, self._memo, bare, sized, ranged)
         for part in in_batches(self._store, self._scope, around, replay, sized or around.has_bodies):
             for total, saving in zip(totals, part, strict=True):
                 total.add(saving)
@@ -114,6 +116,7 @@ class Pricer:
 
 
 def _replay_stacks(
+    memo: Memo[Replayer],
     stacks: Sequence[Stack],
     sized: bool,
     ranged: bool,
@@ -129,11 +132,23 @@ def _replay_stacks(
             trials[place] = _policies_for(stacks, *place)
         if not trials[place]:
             continue
-        replayer = Replayer(thread, scope, around, sized)
+        replayer = _replayer(memo, thread, scope, around, sized)
         for index, (without, with_it) in trials[place].items():
             if replayer.differ(without, with_it):
                 savings[index].add(_saving(replayer, without, with_it, ranged))
     return savings
+
+
+def _replayer(
+    memo: Memo[Replayer], thread: Thread, scope: Scope, around: Surroundings, sized: bool
+) -> Replayer:
+    """An earlier pass's, with its script and its bills, where there is one."""
+    replayer = memo.get((thread.id, sized))
+    if replayer is None or replayer.source != thread:  # another process may have read more of it since
+        replayer = Replayer(thread, scope, around, sized)
+        memo.keep((thread.id, sized), replayer, len(thread.calls))
+    replayer.around = around
+    return replayer
 
 
 def _policies_for(
