@@ -28,6 +28,10 @@ _INSTRUCTING_TOOLS: Final = frozenset(("Skill", "ToolSearch", "AskUserQuestion",
 _REPORTS: Final = frozenset(("task-notification", "edited_text_file"))
 _NOTICES: Final = frozenset(("diagnostics", "task_reminder", "todo_reminder", "total_tokens_reminder"))
 
+# Replay asks about every block many times, and looking up a member of an enum is slow.
+_THINKING: Final = Kind.THINKING
+_TOOL_CALL: Final = Kind.TOOL_CALL
+
 
 def pointer(where: str) -> str:
     return f"[Set aside in {where}]"
@@ -62,12 +66,13 @@ def spent(items: Sequence[Item], keep: int, policy: Policy) -> list[Edit]:
     """
     now = max([item.block.enters for item in items], default=0)
     folded = _folded_calls(items, now - policy.trim_fold) if policy.trim_fold else ()
+    last_spent = now - keep
     edits = []
     for item in items:
         block = item.block
         if block.tool_call_id in folded:
             edits.append(Edit(item, 0))
-        elif block.enters <= now - keep or block.kind is Kind.THINKING:
+        elif block.enters <= last_spent or block.kind is _THINKING:
             left = left_behind(block)
             if left is not None and item.tokens > _LEAST_SHRINKING * left:
                 edits.append(Edit(item, left))
@@ -88,11 +93,11 @@ def left_behind(block: Block) -> int | None:
     if block.tool_call_id:
         if block.tool in _INSTRUCTING_TOOLS:
             return None
-        return _TRIMMED_CALL_TOKENS if block.kind is Kind.TOOL_CALL else POINTER_TOKENS
+        return _TRIMMED_CALL_TOKENS if block.kind is _TOOL_CALL else POINTER_TOKENS
     if block.via in _REPORTS:
         return POINTER_TOKENS
     is_notice = block.target in _NOTICES and block.kind is Kind.REMINDER
-    return 0 if is_notice or block.kind is Kind.THINKING else None
+    return 0 if is_notice or block.kind is _THINKING else None
 
 
 def _shortfall(saved: int, moment: Moment, policy: Policy) -> int:

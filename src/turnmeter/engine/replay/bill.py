@@ -1,6 +1,7 @@
 """What a replay adds up."""
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from turnmeter.model.cost import Money
 
@@ -26,5 +27,6 @@ class Bill(Struct, gc=False):
     tokens_fetched: int = 0
 
     def add(self, other: "Bill", sign: int = 1) -> None:
-        for name in self.__struct_fields__:
-            setattr(self, name, getattr(self, name) + sign * getattr(other, name))
+        for name, count in zip(self.__struct_fields__, astuple(other), strict=True):
+            if count:
+                setattr(self, name, getattr(self, name) + sign * count)

@@ -55,8 +55,9 @@ class Context:
         """Notes items that have just entered, and that `size` already counts."""
         for item in items:
             self.items[item.id] = item
-        for is_wanted, ids in self._views:
-            ids += [item.id for item in items if is_wanted(item.block)]
+            for is_wanted, ids in self._views:
+                if is_wanted(item.block):
+                    ids.append(item.id)
         if self._keeps_offsets:
             offset = self.size + self._removed - sum([item.tokens for item in items])
             for item in items:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Final, Literal, NamedTuple, Protocol, TypeAlias
 
+from msgspec import Struct
+
 from turnmeter.engine.replay.script import Step
 from turnmeter.model.thread import Block, Kind, Trait
 from turnmeter.policy.decision import Edit, Item
@@ -53,35 +55,43 @@ class Fetcher(Protocol):
         """The results that one extra call brings before this step can be answered."""
 
 
+class _Coming(Struct, gc=False):
+    """What is still to be fetched at one rate."""
+
+    pace: float
+    tokens: float = 0
+    calls: float = 0
+
+
 class TypicalFetcher:
     """Fetches at the measured rates. Fractions of a call add up until they round to one."""
 
     def __init__(self, factor: float) -> None:
         self._factor = factor
-        self._coming: dict[str, tuple[float, float]] = {}  # tokens and calls, by the rate's name
+        self._coming: dict[str, _Coming] = {}  # by the rate's name
         self._tokens_due = 0.0
         self._calls_due = 0.0
         self._ids = count(FIRST_FETCH_ID)
 
     def set_aside(self, edits: Sequence[Edit], cut: Cut) -> None:
+        if not self._factor:
+            return
         sizes = defaultdict[str, list[int]](list)
         for edit in edits:
             sizes[rate_name(edit, cut)].append(edit.item.tokens - edit.tokens)
         for name, removed in sizes.items():
             rate = FETCH_RATES[name]
-            tokens, calls = self._coming.get(name, (0, 0))
-            tokens += min(1, self._factor * rate.tokens) * sum(removed)
-            calls += self._factor * rate.calls * len(removed)
-            self._coming[name] = tokens, calls
+            coming = self._coming.setdefault(name, _Coming(rate.pace))
+            coming.tokens += min(1, self._factor * rate.tokens) * sum(removed)
+            coming.calls += self._factor * rate.calls * len(removed)
 
     def fetch_before(self, step: Step) -> Sequence[Item]:
-        if not self._factor:
-            return ()
-        for name, (tokens, calls) in self._coming.items():
-            pace = FETCH_RATES[name].pace
-            self._tokens_due += pace * tokens
-            self._calls_due += pace * calls
-            self._coming[name] = (1 - pace) * tokens, (1 - pace) * calls
+        for coming in self._coming.values():
+            pace = coming.pace
+            self._tokens_due += pace * coming.tokens
+            self._calls_due += pace * coming.calls
+            coming.tokens *= 1 - pace
+            coming.calls *= 1 - pace
         if self._calls_due < 0.5:
             return ()
         fetched = round(self._tokens_due)

@@ -21,9 +21,12 @@ def limit_tool_output(context: Context) -> StepHook:
 
 
 def shorten_results(context: Context) -> StepHook:
+    limit = context.policy.shorten_results or 0
+
     def hook(step: Step) -> None:
-        entering = [context.items[item.id] for item in step.entering]
-        context.set_aside(shortening.shorten_results(entering, context.policy), "shortened", step)
+        long = [context.items[item.id] for item in step.entering if item.tokens > limit]
+        if long:
+            context.set_aside(shortening.shorten_results(long, context.policy), "shortened", step)
 
     return hook
 

@@ -13,7 +13,7 @@ from turnmeter.engine.cache.openings import Opening, opening_of, seconds_since_s
 from turnmeter.engine.replay.assumptions import Assumptions, Stated
 from turnmeter.engine.replay.bill import Bill
 from turnmeter.engine.replay.context import Context
-from turnmeter.engine.replay.loop import needs_blocks, play, rewritten, rewriting_part
+from turnmeter.engine.replay.loop import needs_blocks, play, rewriting_part, rewritten
 from turnmeter.engine.replay.script import ALONE, Neighbours, Script
 from turnmeter.engine.replay.scripting import ScriptedThread
 from turnmeter.model.cost import Money
