@@ -151,7 +151,9 @@ class Account:
 
         address = f"{Path(self._path).as_uri()}?mode=rw"
         try:
-            with closing(sqlite3.connect(address, _LOCK_SECONDS, isolation_level=None, uri=True)) as file:
+            with closing(
+                sqlite3.connect(address, timeout=_LOCK_SECONDS, isolation_level=None, uri=True)
+            ) as file:
                 file.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; BEGIN IMMEDIATE")
                 (stored,) = file.execute("SELECT balance FROM account").fetchone()
                 self._balance = msgpack.decode(stored, type=Balance)
