@@ -50,6 +50,13 @@ def remove_tools(items: Iterable[Item], called: Iterable[str], policy: Policy) -
     return edits
 
 
+def removable_names(blocks: Iterable[Block]) -> set[str]:
+    """Every name by which `remove_tools` could reach one of these blocks."""
+    described = [block for block in blocks if block.kind in _DESCRIPTIONS and block.tool]
+    tools = {block.tool for block in described}
+    return {EVERY_TOOL, *tools, *map(group_of, tools), *map(entry_name, described)}
+
+
 def entry_name(block: Block) -> str:
     """A listing's entry as settings name it, such as Skill(pdf); empty for any other block."""
     return f"{block.tool}({block.target})" if listed_name(block) else ""

@@ -1,7 +1,7 @@
 """Replays many threads under many policies, each distinct replay once."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Final, NamedTuple, TypeAlias, TypeVar
 
 from msgspec import Struct, field
@@ -18,6 +18,7 @@ from turnmeter.engine.replay.script import ALONE, Neighbours, Script
 from turnmeter.engine.replay.scripting import ScriptedThread
 from turnmeter.model.cost import Money
 from turnmeter.model.thread import Depth, Thread
+from turnmeter.policy.lean_start import removable_names
 from turnmeter.policy.settings import AS_RAN, Policy
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
@@ -100,11 +101,12 @@ class Replayer:
         self._lifetimes = {link.lifetime for link in self.thread.links}
         self._longest_gap = max((link.gap or 0 for link in self.thread.links), default=0)
         self._has_images = any(block.image for block in thread.blocks)
+        self._effective: dict[Policy, Policy] = {}
         self._scripts: dict[tuple[Policy, float, int], Script] = {}
         self._bills: dict[tuple[Policy, Assumptions, Neighbours], Bill] = {}
 
     def bill(self, policy: Policy, assumed: Assumptions) -> Bill:
-        policy = self._without_idle_settings(policy)
+        policy = self._in_effect(policy)
         if policy == AS_RAN and not assumed.blind:
             assumed = Assumptions()
         neighbours = ALONE
@@ -129,7 +131,22 @@ class Replayer:
         return self._scripts[key]
 
     def differ(self, one: Policy, other: Policy) -> bool:
-        return self._without_idle_settings(one) != self._without_idle_settings(other)
+        return self._in_effect(one) != self._in_effect(other)
+
+    def _in_effect(self, policy: Policy) -> Policy:
+        if policy not in self._effective:
+            self._effective[policy] = self._without_absent_names(self._without_idle_settings(policy))
+        return self._effective[policy]
+
+    def _without_absent_names(self, policy: Policy) -> Policy:
+        """Beside a compaction they stay, since naming any makes its replay follow the blocks."""
+        if not policy.remove_tools or _COMPACTING.intersection(policy.changed()):
+            return policy
+        return replace(policy, remove_tools=tuple(x for x in policy.remove_tools if x in self._removable))
+
+    @cached_property
+    def _removable(self) -> set[str]:
+        return removable_names(self.source.blocks)
 
     def _without_idle_settings(self, policy: Policy) -> Policy:
         """Most threads are too short for most settings to touch, and need no replay of their own."""
