@@ -17,6 +17,7 @@ def logs(home):
         tool_use("t2", "Bash", command="zebra-deploy now"),
         tool_use("t3", "Agent", subagent_type="zebra-reviewer"),
         tool_use("t4", "zebra_own_tool"),
+        *(tool_use(f"u{n}", "Grep") for n in range(100)),  # enough calls to call a server unused
     ]
     lines = [
         {"type": "api-request-shape", "shapeHash": "h", "shape": {"system": "Be brief.", "tools": tools}},
@@ -59,7 +60,7 @@ def test_no_name_is_written(turnmeter, logs, tmp_path, command, filters):
 def test_advice_names_a_server_by_its_pseudonym(turnmeter, logs, tmp_path):
     turnmeter("view", logs, "--anonymize", "-o", tmp_path / "page.html")
     how = [line for x in sections_in(tmp_path / "page.html")["advice"]["advice"] for line in x["how"]]
-    assert any(re.fullmatch(r"claude mcp remove [0-9a-f]{10}", line) for line in how)
+    assert any(re.search(r'"deniedMcpServers", [0-9a-f]{10}$', line) for line in how)
 
 
 @pytest.mark.parametrize(

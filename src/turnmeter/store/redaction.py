@@ -22,6 +22,8 @@ _PUBLIC_TOOLS: Final = """
     str_replace_editor task taskcreate taskget tasklist taskoutput taskstop taskupdate todoread todowrite
     tool_search toolsearch update_plan view view_image wait wait_agent web_fetch web_search webfetch websearch
     write write_file write_stdin write_to_file
+    followup_task interrupt_agent list_agent_models listagents reportfindings resume_agent schedulewakeup
+    workflow
 """
 _PUBLIC_TARGETS: Final = """
     awk cargo cat cp curl diff docker echo find gh git go grep head ls make mkdir mv nl node npm npx pnpm
@@ -29,11 +31,16 @@ _PUBLIC_TARGETS: Final = """
     agent_listing_delta deferred_tools_delta diagnostics environment_context hook_additional_context
     hook_success instructions queued_command skill_listing task_reminder todo_reminder
     agents.md bat file get-content hook memory nested_memory skills_instructions task-notification
+    edited_text_file total_tokens_reminder
 """
-_PUBLIC_SUBAGENTS: Final = "explore explorer general general-purpose plan review scorer subagent worker"
+_PUBLIC_SUBAGENTS: Final = """
+    claude claude-code-guide explore explorer fork general general-purpose plan review scorer statusline-setup
+    subagent worker
+"""
 _PUBLIC: Final = {
     "tool": frozenset(_PUBLIC_TOOLS.split()),
-    "target": frozenset(_PUBLIC_TARGETS.split()),
+    "target": frozenset((_PUBLIC_TARGETS + _PUBLIC_SUBAGENTS).split()),  # the Agent tool's is a subagent
+    "skill": frozenset(("workflow-authoring",)),
     "subagent": frozenset(_PUBLIC_SUBAGENTS.split()),
     "host": frozenset(("bedrock", "vertex", *(provider.id for provider in providers))),
 }

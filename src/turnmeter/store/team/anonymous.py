@@ -40,6 +40,8 @@ _COMMON: Final = {
     "agent": frozenset(_AGENTS.split()),
     "key": frozenset(("config", "tool_version", "user")),
 }
+# These tools' targets must get the pseudonyms that the same names have in calls and threads.
+_KINDS_OF_TARGET: Final = {"skill": "skill", "agent": "subagent", "task": "subagent"}
 _NOBODY: Final = ("\0",)  # a filter that nothing passes; an empty one passes all
 
 
@@ -107,7 +109,7 @@ class _Pseudonyms(Redaction):
         return replace(
             block,
             tool=self._name("tool", block.tool),
-            target=self._name("target", block.target),
+            target=self._name(_KINDS_OF_TARGET.get(block.tool.lower(), "target"), block.target),
             via=self._name("target", block.via),
             other_files=tuple(self._name("target", path) for path in block.other_files),
         )
