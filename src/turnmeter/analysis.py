@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from copy import copy
 from typing import Any, Self, TypeAlias, TypeVar
 
-from turnmeter.clients.in_force import in_force
+from turnmeter.clients.in_force import in_force_for
 from turnmeter.errors import UsageError
 from turnmeter.policy.settings import Policy
 from turnmeter.query.dimensions import TAG
@@ -103,7 +103,7 @@ class Analysis:
 
     def advise(self) -> AdviceReport:
         """What to change, ranked by what it would have saved over all the selected calls."""
-        return self._run(ranking.advise) if self._store else self._run(ranking.advise, in_force())
+        return self._run(ranking.advise, in_force_for(self._inputs))
 
     def close(self) -> None:
         """Frees what was read from paths. A `with` block does so too."""

@@ -9,6 +9,12 @@ from turnmeter.clients.editor import Setting, SettingsFile, open_settings
 from turnmeter.clients.plugin.installation import installed_policy
 from turnmeter.errors import TurnmeterError
 from turnmeter.reports.advice.options import ClientSetting, InForce
+from turnmeter.store.inputs import Inputs
+
+
+def in_force_for(inputs: Inputs) -> InForce:
+    """This machine's settings say nothing about logs from elsewhere."""
+    return InForce() if inputs.paths or inputs.demo else in_force()
 
 
 def in_force() -> InForce:

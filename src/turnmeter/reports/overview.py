@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from turnmeter.query.aggregate import aggregate
 from turnmeter.query.dimensions import PERIODS, UNKNOWN
-from turnmeter.query.effort import TooMuchWorkError, fresh_work_limited
 from turnmeter.query.labels import Labeller
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Grain, Store
@@ -20,9 +19,7 @@ from turnmeter.reports.results import Row
 from turnmeter.reports.usage import Figures, Total, rows_by, total_of
 
 _MOST_POINTS: Final = 60
-# More than these would keep the first screen waiting for its line of advice.
-_MOST_CALLS_ADVISED: Final = 10_000
-_MOST_CALLS_REPLAYED: Final = 600  # whose results are not cached
+_CALLS_ADVISED_AT_ONCE: Final = 10_000  # more would keep the first screen waiting
 _CONTENT: Final = ("kind", "tool")
 
 
@@ -63,7 +60,7 @@ def overview(store: Store, scope: Scope, in_force: Callable[[], InForce] = InFor
         rows=profile.rows,
         heaviest_blocks=profile.heaviest_blocks,
         advice=_top_advice(store, scope, in_force())
-        if 0 < billed.total.usage.calls <= _MOST_CALLS_ADVISED
+        if 0 < billed.total.usage.calls <= _CALLS_ADVISED_AT_ONCE
         else [],
         total=total_of(billed),
         notes=billed.notes,
@@ -85,15 +82,9 @@ def _add_session_shares(blocks: list[HeavyBlock], store: Store, scope: Scope) ->
 
 
 def _top_advice(store: Store, scope: Scope, in_force: InForce) -> list[Advice]:
-    """The largest of `advise`'s savings, if the history is short or `advise` has already priced it."""
     from turnmeter.reports.advice.ranking import advise
 
-    try:
-        with fresh_work_limited(_MOST_CALLS_REPLAYED):
-            report = advise(store, scope, in_force)
-    except TooMuchWorkError:
-        return []
-    return sorted(report.advice, key=lambda advice: -advice.saving_usd)[:1]
+    return sorted(advise(store, scope, in_force).advice, key=lambda advice: -advice.saving_usd)[:1]
 
 
 def _without_holes(rows: list[Row[Figures]], period: str) -> list[Row[Figures | NoCalls]]:

@@ -13,7 +13,6 @@ from turnmeter.engine.subagents import subagents_with_logs, with_missing_spawns
 from turnmeter.model.tally import Tally
 from turnmeter.model.thread import Thread
 from turnmeter.query.dimensions import OF_CONTENT
-from turnmeter.query.effort import check_fresh_work
 from turnmeter.query.selection import Scope, Selection
 from turnmeter.query.store import Grain
 from turnmeter.rules.prices.lookup import QUARTER_HOUR
@@ -116,7 +115,6 @@ class BatchedStore(ABC):
         pairs = list(zip(functions, batches, strict=True))
         jobs = [(partial(_packed, function, scopes[batch.is_whole]), batch) for function, batch in pairs]
         if any(batch.digest is None for batch in batches):
-            check_fresh_work(sum(batch.calls for batch in batches))
             return map(cache.unpack, self.run(jobs))
         settings = {
             is_whole: cache.key_of(cache.surroundings(), own, blocks) for is_whole, own in scopes.items()
@@ -132,9 +130,7 @@ class BatchedStore(ABC):
     def _reusing(self, jobs: Sequence[Job[bytes]], keys: list[str]) -> Iterator[Any]:
         results = cache.ResultCache()
         is_kept = list(map(results.has, keys))
-        missing = [job for job, kept in zip(jobs, is_kept, strict=True) if not kept]
-        check_fresh_work(sum(batch.calls for _, batch in missing))
-        fresh = self.run(missing)
+        fresh = self.run([job for job, kept in zip(jobs, is_kept, strict=True) if not kept])
         for job, key, kept in zip(jobs, keys, is_kept, strict=True):
             packed = results.get(key) if kept else None
             if packed is None:

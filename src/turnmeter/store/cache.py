@@ -12,7 +12,7 @@ from typing import Any, Final
 from msgspec import msgpack
 from xxhash import xxh3_64_digest, xxh3_128_hexdigest
 
-from turnmeter.query.effort import Memo
+from turnmeter.query.memo import Memo
 from turnmeter.rules.prices.lookup import Prices
 from turnmeter.settings import home, private_folder, write_atomically
 from turnmeter.version import code_stamp

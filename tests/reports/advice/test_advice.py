@@ -135,19 +135,6 @@ def test_advice_from_one_project_is_applied_to_that_project(turnmeter, home):
     assert json.loads((shop / ".claude" / "settings.local.json").read_text()) == {"promptCacheTtl": "1h"}
 
 
-def test_the_first_screen_advises_on_a_short_history_at_once(turnmeter, home):
-    claude_log(home, "s", growing(12, prefix=30_000, gap=600))
-    (top,) = turnmeter.json("overview")["advice"]
-    assert top["policy"] == {"ttl": "1h"}
-
-
-def test_the_first_screen_advises_on_a_longer_history_only_once_that_is_priced(turnmeter, home):
-    claude_log(home, "s", growing(700, growth=100, gap=400))
-    assert turnmeter.json("overview")["advice"] == []
-    best = max(turnmeter.json("advise")["advice"], key=lambda advice: advice["saving_usd"])
-    assert turnmeter.json("overview")["advice"] == [best]
-
-
 def test_what_is_applied_or_installed_is_not_offered_again(turnmeter, home):
     claude_log(home, "s", growing(250, growth=3000, gap=400))
     lifetime, plugin, *_ = turnmeter.json("advise")["advice"]

@@ -36,9 +36,9 @@ def command(inputs: Inputs, scope: Scope, output: Output) -> None:
 
 
 def _in_force(inputs: Inputs) -> InForce:
-    from turnmeter.clients.in_force import in_force  # a long history gets no advice here
+    from turnmeter.clients.in_force import in_force_for  # a long history gets no advice here
 
-    return InForce() if inputs.paths or inputs.demo else in_force()
+    return in_force_for(inputs)
 
 
 def _same_data(inputs: Inputs) -> str:

@@ -11,13 +11,12 @@ from msgspec.structs import replace
 from turnmeter.cli.options.common import input_options
 from turnmeter.cli.options.sharing import FILE, anonymize_option, anonymized, created, spare_inputs
 from turnmeter.cli.output import notice
-from turnmeter.clients.in_force import in_force
+from turnmeter.clients.in_force import in_force_for
 from turnmeter.errors import TurnmeterError
 from turnmeter.policy.settings import OPTIONS
 from turnmeter.query.dimensions import OF_CALLS
 from turnmeter.query.selection import Scope, Selection, period_named
 from turnmeter.render.web import document
-from turnmeter.reports.advice.options import InForce
 from turnmeter.reports.page.file import all_sections
 from turnmeter.reports.page.results import About, Section, Setting
 from turnmeter.reports.page.sections import Page
@@ -53,7 +52,7 @@ def command(
     spare_inputs(target, inputs)
     with inputs.store() as store:
         page = document(
-            about, all_sections(Page(*anonymized(store, scope, secret), partial(_in_force, inputs)))
+            about, all_sections(Page(*anonymized(store, scope, secret), partial(in_force_for, inputs)))
         )
     with created(target) as file:
         file.write(page)
@@ -76,7 +75,7 @@ def _serve(inputs: Inputs, scope: Scope, secret: str | None, about: About, port:
             with nullcontext(kept) if kept else inputs.store() as store:
                 store, whole = anonymized(store, scope, secret)
                 narrowed = replace(whole, selection=_narrowed(whole.selection, asked))
-                return Page(store, narrowed, partial(_in_force, inputs), asked).section(
+                return Page(store, narrowed, partial(in_force_for, inputs), asked).section(
                     asked.get("section", "")
                 )
 
@@ -87,11 +86,6 @@ def _serve(inputs: Inputs, scope: Scope, secret: str | None, about: About, port:
             doorway = stack.enter_context(server.doorway()).absolute().as_uri()
             threading.Thread(target=webbrowser.open, args=[doorway], daemon=True).start()
         server.run()
-
-
-def _in_force(inputs: Inputs) -> InForce:
-    """This machine's settings say nothing about logs from elsewhere."""
-    return InForce() if inputs.paths or inputs.demo else in_force()
 
 
 def _narrowed(selection: Selection, asked: Mapping[str, str]) -> Selection:

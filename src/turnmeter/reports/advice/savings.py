@@ -17,7 +17,7 @@ from turnmeter.model.cost import Money
 from turnmeter.model.thread import Thread
 from turnmeter.policy.settings import Policy
 from turnmeter.query.dimensions import UNKNOWN
-from turnmeter.query.effort import Memo
+from turnmeter.query.memo import Memo
 from turnmeter.query.selection import Scope
 from turnmeter.query.store import Store
 from turnmeter.reports.advice.options import Option, policy_of

@@ -1,34 +1,11 @@
-"""Two ways for a report to spend less on analyses: a limit on fresh work, and a memo between passes."""
+"""A memo that spares an analysis work from one pass over the threads to the next."""
 
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from math import inf
+from collections.abc import Hashable
 from typing import Final, Generic, TypeVar
 
 T = TypeVar("T")
 
 _MOST_CALLS_KEPT: Final = 16_000  # bounds a memo's memory
-_MOST_FRESH_CALLS: Final = ContextVar[float]("most_fresh_calls", default=inf)
-
-
-class TooMuchWorkError(Exception):
-    """An analysis was not started, because too little of it was cached."""
-
-
-@contextmanager
-def fresh_work_limited(calls: int) -> Iterator[None]:
-    """Within this, an analysis that has no cached result for more than so many calls raises an error."""
-    token = _MOST_FRESH_CALLS.set(calls)
-    try:
-        yield
-    finally:
-        _MOST_FRESH_CALLS.reset(token)
-
-
-def check_fresh_work(calls: int) -> None:
-    if calls > _MOST_FRESH_CALLS.get():
-        raise TooMuchWorkError
 
 
 class Memo(Generic[T]):
