@@ -47,7 +47,7 @@ _PATTERNS: Final = {
     ),
     "hooks": _Pattern(
         "setup",
-        "Text that hooks added, {times} times",
+        "Text that hooks added, {times} time{s}",
         "Have these hooks print nothing unless the model must act on it.",
         {"claude-code": "Have these hooks print nothing unless the model must act on it; /hooks lists them."},
     ),
@@ -62,12 +62,12 @@ _PATTERNS: Final = {
     ),
     "large_results": _Pattern(
         "habit",
-        f"{{times}} tool results over {name_tokens(LARGE_RESULT)} tokens",
+        f"{{times}} tool result{{s}} over {name_tokens(LARGE_RESULT)} tokens",
         "Say in {memory} to search before reading, to read ranges, and to filter long output.",
     ),
     "forks": _Pattern(
         "habit",
-        "{times} subagents forked with their parent's long history",
+        "{times} subagent{s} forked with a parent's long history",
         "Give a subagent a brief, and not the history.",
         {
             "codex": 'Say in AGENTS.md to spawn agents with a brief and fork_turns="none" '
@@ -76,17 +76,17 @@ _PATTERNS: Final = {
     ),
     "commits": _Pattern(
         "habit",
-        "{times} calls that only staged, committed or pushed, in a large context",
+        "{times} call{s} that only staged, committed or pushed, in a large context",
         "Commit yourself, or say in {memory} to stage, commit and push in one command with the last check.",
     ),
     "todo_updates": _Pattern(
         "habit",
-        "{times} calls that only updated a to-do list, in a large context",
+        "{times} call{s} that only updated a to-do list, in a large context",
         "Say in {memory} to update the list only together with another tool call.",
     ),
     "polling": _Pattern(
         "habit",
-        "{times} calls that only waited, in a large context",
+        "{times} call{s} that only waited, in a large context",
         "Say in {memory} to wait once, with a long time-out.",
         {
             "claude-code": "Say in CLAUDE.md to run long commands in the background and await their report.",
@@ -95,12 +95,12 @@ _PATTERNS: Final = {
     ),
     "failed_tools": _Pattern(
         "habit",
-        "{times} calls whose every tool failed, in a large context",
+        "{times} call{s} whose every tool failed, in a large context",
         "Put the commands that work into {memory}. A failing test is no waste, but a wrong command is.",
     ),
     "subagent_model": _Pattern(
         "choice",
-        "{times} subagents on an expensive model",
+        "{times} subagent{s} on an expensive model",
         "Try {cheaper} for them, and judge by `turnmeter compare`.",
         {
             "claude-code": 'To try {cheaper}, set CLAUDE_CODE_SUBAGENT_MODEL under "env" in the settings; '
@@ -110,12 +110,12 @@ _PATTERNS: Final = {
     ),
     "image_model": _Pattern(
         "choice",
-        "{times} conversations with images, on an expensive model",
+        "{times} conversation{s} with images, on an expensive model",
         "Price whatif --switch-to {cheaper}, run both on your tasks, and judge by `turnmeter compare`.",
     ),
     "reading_model": _Pattern(
         "choice",
-        "{times} calls that only read files, on an expensive model",
+        "{times} call{s} that only read files, on an expensive model",
         "Leave exploring to a subagent on {cheaper}, or price the whole: whatif --switch-to {cheaper}.",
     ),
 }
@@ -136,7 +136,7 @@ def findings_of(
             findings.append(
                 Finding(
                     pattern=pattern,
-                    finding=finding.format(times=f"{times:,}"),
+                    finding=finding.format(times=f"{times:,}", s="s" * (times != 1)),
                     agent=agent,
                     kind=kind,
                     cost_usd=cost,
