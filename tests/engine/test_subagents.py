@@ -14,7 +14,16 @@ from transcripts import (
     usage,
 )
 
-from turnmeter.engine.subagents import missing_subagents, subagents_with_logs
+from turnmeter.engine.subagents import subagents_with_logs, with_missing_spawns
+from turnmeter.query.selection import Scope, Selection
+from turnmeter.reports.bill import bill
+from turnmeter.rules.prices.lookup import Prices
+from turnmeter.store.memory import MemoryStore
+
+
+def missing_subagents(threads):
+    lacking = with_missing_spawns(threads, subagents_with_logs(threads))
+    return {spawn.id for thread in lacking for spawn in thread.spawns}
 
 
 def test_claude_code_subagents_without_logs(home):
@@ -25,9 +34,10 @@ def test_claude_code_subagents_without_logs(home):
     own = reply("d", usage(10), isSidechain=True, agentId="kept")
     logs = [claude_log(home, "fork", lines), claude_log(home, "s", [own], name="agent-kept.jsonl")]
     threads = [thread for path in logs for thread in threads_in(path)]
-    logged = subagents_with_logs(threads)
-    assert missing_subagents(threads, logged) == {"gone"}
-    assert not missing_subagents(threads, logged, since=START.timestamp() + 61)
+    assert missing_subagents(threads) == {"gone"}
+    store = MemoryStore(threads)
+    assert bill(store, Scope(Selection(), Prices())).missing_subagents == 1
+    assert bill(store, Scope(Selection(since=START.timestamp() + 61), Prices())).missing_subagents == 0
 
 
 def test_codex_subagents_without_logs(home):
@@ -42,4 +52,4 @@ def test_codex_subagents_without_logs(home):
     spawned = {"subagent": {"thread_spawn": {"parent_thread_id": "t"}}}
     logs = [codex_log(home, "t", [*lines, call]), codex_log(home, "z", [call], source=spawned)]
     threads = [thread for path in logs for thread in threads_in(path)]
-    assert missing_subagents(threads, subagents_with_logs(threads)) == {"x", "y"}
+    assert missing_subagents(threads) == {"x", "y"}

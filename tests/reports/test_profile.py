@@ -1,5 +1,5 @@
 import pytest
-from estimator import held_out_error, measured_steps
+from estimator_helpers import held_out_error, measured_steps
 from hypothesis import given
 from hypothesis import strategies as st
 from transcripts import claude_log, growing, reply, result, tool_use, usage, user

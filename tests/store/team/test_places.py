@@ -54,7 +54,7 @@ def test_a_places_page_has_the_figures_of_the_logs(turnmeter, machines, place, t
         turnmeter("view", source, "-o", tmp_path / "page.html", *options.split())
         sections = sections_in(tmp_path / "page.html")
         overview, sessions = sections["overview"], sections["sessions"]["rows"]
-        groups = [*overview["projects"], *overview["agents"], *sessions]
+        groups = [*overview["projects"], *overview["models"], *sessions]
         return overview["total"], overview["trend"], overview["spend"], [row["cost_usd"] for row in groups]
 
     assert figures(place) == figures(machines)
