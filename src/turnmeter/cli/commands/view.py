@@ -80,12 +80,15 @@ def _serve(inputs: Inputs, scope: Scope, secret: str | None, about: About, port:
                 )
 
         server = PageServer(document(about, {}), answer, port)
-        click.echo(server.address)
-        notice("Keep this address to yourself. Press Ctrl+C to stop.")
-        if not no_open:  # a browser in the terminal does not return until it is closed
-            doorway = stack.enter_context(server.doorway()).absolute().as_uri()
-            threading.Thread(target=webbrowser.open, args=[doorway], daemon=True).start()
-        server.run()
+
+        def announce() -> None:
+            click.echo(server.address)
+            notice("Keep this address to yourself. Press Ctrl+C to stop.")
+            if not no_open:  # a browser in the terminal does not return until it is closed
+                doorway = stack.enter_context(server.doorway()).absolute().as_uri()
+                threading.Thread(target=webbrowser.open, args=[doorway], daemon=True).start()
+
+        server.run(announce)
 
 
 def _narrowed(selection: Selection, asked: Mapping[str, str]) -> Selection:

@@ -1,6 +1,7 @@
 """Serves the live page on loopback, to the one user who holds its token."""
 
 import secrets
+import signal
 import socket
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -52,13 +53,19 @@ class PageServer:
         finally:
             path.unlink(missing_ok=True)
 
-    def run(self) -> None:
-        """Until interrupted."""
+    def run(self, on_start: Callable[[], None]) -> None:
+        """Until interrupted. Once `on_start` is called, Ctrl+C ends it quietly at any moment."""
         config = uvicorn.Config(
             self, interface="asgi3", lifespan="off", ws="none", log_level="error", server_header=False
         )
-        with self._socket:
-            uvicorn.Server(config).run([self._socket])
+        server = uvicorn.Server(config)
+        before = signal.signal(signal.SIGINT, lambda *_: setattr(server, "should_exit", True))
+        try:
+            with self._socket:
+                on_start()
+                server.run([self._socket])
+        finally:
+            signal.signal(signal.SIGINT, before)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # Answers are worked out one at a time in this thread: each uses every core, and may fork.
