@@ -43,7 +43,7 @@ class Change(Struct):
     after_tokens: float
 
 
-def bill_of(runs: list[Run]) -> Parts:
+def bill_lines_of(runs: list[Run]) -> Parts:
     spent = spent_on(runs)
     cost, usage = spent.cost, spent.usage
     lines = {

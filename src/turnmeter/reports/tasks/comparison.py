@@ -14,7 +14,7 @@ from turnmeter.reports.tasks.bootstrap import (
     FEWEST_UNITS,
     rate_interval,
 )
-from turnmeter.reports.tasks.breakdown import Change, bill_of, content_of, difference
+from turnmeter.reports.tasks.breakdown import Change, bill_lines_of, content_of, difference
 from turnmeter.reports.tasks.figures import (
     TaskFigures,
     differing_criteria,
@@ -103,7 +103,7 @@ def compare(
     def beats(one: int, other: int) -> bool:
         return not rows[one].is_incomplete and judge.is_cheaper(units[one], units[other])
 
-    bills = [bill_of(side.runs) for side in sides]
+    bills = [bill_lines_of(side.runs) for side in sides]
     contents = [content_of(x.store, scope, x.runs) for x in sides]
 
     def verdict(index: int) -> Verdict:

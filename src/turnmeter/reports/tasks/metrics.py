@@ -15,7 +15,7 @@ from turnmeter.query.store import Store
 from turnmeter.reports.bill import Bill, bill
 from turnmeter.reports.images.screens import ScreenFigures, screens
 from turnmeter.reports.tasks.attempts import Runs
-from turnmeter.reports.tasks.breakdown import Parts, bill_of, content_of
+from turnmeter.reports.tasks.breakdown import Parts, bill_lines_of, content_of
 from turnmeter.reports.tasks.figures import TaskFigures, percentiles, spent_on
 from turnmeter.reports.usage import Figures
 
@@ -139,7 +139,7 @@ class Measures:
     def content(self) -> Parts:
         """Of an average attempt or session; its bill, where the sources show no content."""
         runs = self.runs.attempts or self.runs.sessions
-        return (content_of(self._store, self._scope, runs) or bill_of(runs)) if runs else {}
+        return (content_of(self._store, self._scope, runs) or bill_lines_of(runs)) if runs else {}
 
     def read(self, name: str) -> Measured:
         metric = METRICS[name]
